@@ -1,0 +1,1 @@
+//! Server and client bootstraps.

@@ -1,0 +1,4 @@
+//! I/O event loops on mio, and their groups.
+
+#[doc(hidden)]
+pub mod seam;

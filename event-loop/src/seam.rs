@@ -1,0 +1,126 @@
+//! The seam between a loop's socket back end and `nioxide-channel`. Not covered by semver.
+//!
+//! It is shaped by completions, so that a readiness back end and io_uring serve one channel.
+//! Requests go down through [`SocketBackend`] and outcomes come up through [`SocketOwner`].
+//!
+//! Two rules keep re-entry simple. A request never calls an owner: its outcome is the return
+//! value, or arrives later from the loop. And the back end holds no borrow while it calls or
+//! drops an owner, so an owner may make any request from any callback.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::Shutdown;
+use std::rc::Rc;
+use std::task::Poll;
+use std::time::Duration;
+
+use bytes::Bytes;
+use nioxide_executor_core::Result;
+use socket2::{SockAddr, Socket};
+
+/// Names a registration. It carries a generation, so a stale key reaches nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SocketKey(pub u64);
+
+/// What a socket is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SocketKind {
+    /// A connected TCP socket.
+    TcpStream,
+    /// A listening socket.
+    Listener,
+}
+
+/// The chunks of one gathering send, in order. None is empty.
+pub type SendBatch = VecDeque<Bytes>;
+
+/// Receives the connected socket, ready for [`SocketBackend::open`], or the reason for failure.
+pub type OnConnected = Box<dyn FnOnce(io::Result<Socket>)>;
+
+/// The sockets of one loop. Every socket given to it is already non-blocking.
+pub trait SocketBackend {
+    /// Makes `owner` a channel of this loop, so far without a socket, and keeps it until
+    /// [`close`](Self::close). Fails once the loop has closed everything.
+    fn register(&self, owner: Rc<dyn SocketOwner>) -> Result<SocketKey>;
+
+    /// Gives a registration its socket, which is closed on failure. Nothing is read yet.
+    fn open(&self, key: SocketKey, socket: Socket, kind: SocketKind) -> io::Result<()>;
+
+    /// Takes a registration off the selector and out of the loop's count, or puts it back. While
+    /// suspended it keeps its socket, its wish to read and its pending send, and hears only of
+    /// the loop's shutdown.
+    fn set_suspended(&self, key: SocketKey, suspended: bool) -> io::Result<()>;
+
+    /// Starts a connect that belongs to no registration, so that several can race. `done` is
+    /// called at most once, and the key is spent by then.
+    fn connect(&self, socket: Socket, peer: &SockAddr, done: OnConnected) -> io::Result<SocketKey>;
+
+    /// Closes the socket of a pending connect, and drops its callback uncalled.
+    fn cancel_connect(&self, key: SocketKey);
+
+    /// Asks for bursts of up to `per_burst` receives or accepts, until further notice. Zero stops
+    /// them, within a burst too, though a back end may still deliver what it has already taken
+    /// from the kernel.
+    fn want_read(&self, key: SocketKey, per_burst: u8);
+
+    /// Sends the front of a non-empty `batch`, with at most one system call.
+    ///
+    /// `Ready(Ok(n))`: `n > 0` bytes are gone from `batch`. `Pending`: the back end took the whole
+    /// batch, leaving it empty, and returns it through [`SocketOwner::sent`]; there is no other
+    /// send until then.
+    fn send(&self, key: SocketKey, batch: &mut SendBatch) -> Poll<io::Result<usize>>;
+
+    /// Shuts down one direction of a stream.
+    fn shutdown(&self, key: SocketKey, how: Shutdown) -> io::Result<()>;
+
+    /// Lends the socket to `visit`, which makes no request. `NotConnected` if there is none.
+    fn with_socket(
+        &self,
+        key: SocketKey,
+        visit: &mut dyn FnMut(&Socket) -> io::Result<()>,
+    ) -> io::Result<()>;
+
+    /// How many sent bytes the peer has yet to acknowledge, where the platform tells.
+    fn unacknowledged(&self, key: SocketKey) -> Option<usize>;
+
+    /// Ends a registration and drops its pending send. The owner hears nothing more, except
+    /// [`SocketOwner::closed`] if the result is `Pending`.
+    ///
+    /// With `linger`, the back end sends FIN and discards input, on its own, until the peer closes
+    /// or that time is up, so that a reset cannot destroy the last bytes sent.
+    fn close(&self, key: SocketKey, linger: Option<Duration>) -> Poll<io::Result<()>>;
+}
+
+/// A channel, as its back end sees it. It catches its own panics.
+pub trait SocketOwner {
+    /// A stream read these bytes, of which there is at least one.
+    fn received(&self, bytes: Bytes);
+
+    /// A listener accepted this socket, which is non-blocking and on no selector.
+    fn accepted(&self, socket: Socket, peer: SockAddr);
+
+    /// A burst has ended, possibly an empty one. It follows the burst's last delivery before any
+    /// other owner is called, and comes even if the owner closed or stopped reading meanwhile.
+    fn burst_ended(&self);
+
+    /// The peer has finished sending. Comes once, after [`burst_ended`](Self::burst_ended).
+    fn eof(&self);
+
+    /// A receive or an accept failed. Comes after [`burst_ended`](Self::burst_ended), and resets
+    /// the wish to read to zero. A listener that asks again retries without needing a new event.
+    fn read_failed(&self, error: io::Error);
+
+    /// A pending send is over, with the same meaning as a `Ready` one.
+    fn sent(&self, rest: SendBatch, result: io::Result<usize>);
+
+    /// A pending close is over.
+    fn closed(&self, result: io::Result<()>);
+
+    /// The loop is shutting down, and waits for this owner to close. Comes once, to listeners
+    /// first, and also to an owner that registers later.
+    fn loop_shutting_down(&self);
+
+    /// The loop cannot keep this registration: its shutdown deadline has passed, or a selector
+    /// rebuild could not move the socket. The owner must close it before returning.
+    fn evicted(&self, cause: nioxide_executor_core::Error);
+}
