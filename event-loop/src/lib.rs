@@ -1,4 +1,102 @@
-//! I/O event loops on mio, and their groups.
+//! I/O event loops on [mio], and their groups: Nioxide's second layer.
+//!
+//! A loop is an [`EventExecutor`] that also waits for sockets. `nioxide-channel` puts connections
+//! on it, and a [`NioTask`] puts any mio source of your own there:
+//!
+//! ```
+//! use std::{io, net};
+//!
+//! use nioxide_event_loop::mio::{Interest, event::Source, net::UdpSocket};
+//! use nioxide_event_loop::{
+//!     AfterReady, EventExecutorGroup, NioEventLoopGroup, NioTask, Ready, Result,
+//! };
+//!
+//! struct Echo(UdpSocket);
+//!
+//! impl NioTask for Echo {
+//!     fn source(&mut self) -> &mut dyn Source {
+//!         &mut self.0
+//!     }
+//!
+//!     fn channel_ready(&mut self, _: Ready) -> Result<AfterReady> {
+//!         let mut datagram = [0; 1500];
+//!         match self.0.recv_from(&mut datagram) {
+//!             Ok((len, peer)) => _ = self.0.send_to(&datagram[..len], peer),
+//!             Err(e) if e.kind() == io::ErrorKind::WouldBlock => return Ok(AfterReady::Wait),
+//!             Err(e) => return Err(e.into()),
+//!         }
+//!         Ok(AfterReady::Again)
+//!     }
+//! }
+//!
+//! fn main() -> Result<()> {
+//!     let group = NioEventLoopGroup::new(2)?;
+//!     let socket = UdpSocket::bind(([127, 0, 0, 1], 0).into())?;
+//!     let address = socket.local_addr()?;
+//!     group.next().register_task(Echo(socket), Interest::READABLE).wait()?;
+//!
+//!     let client = net::UdpSocket::bind("127.0.0.1:0")?;
+//!     client.send_to(b"hello", address)?;
+//!     assert_eq!(client.recv(&mut [0; 16])?, 5);
+//!
+//!     group.shutdown_gracefully().wait()
+//! }
+//! ```
+//!
+//! # The parts
+//!
+//! | to | use |
+//! |---|---|
+//! | start loops, and shut them down | [`NioEventLoopGroup`], [`NioEventLoopGroupBuilder`] |
+//! | give a loop tasks, timers and futures | [`EventExecutor`], on a [`NioEventLoop`] |
+//! | accept any loop or group | [`EventLoop`], [`EventLoopGroup`] |
+//! | store one without naming its back end | [`EventLoopHandle`], [`EventLoopGroupHandle`] |
+//! | serve a mio source of your own | [`NioTask`] |
+//! | decide when a loop blocks | [`SelectStrategy`] |
+//! | observe or replace the selector | [`Selector`], [`SelectorProvider`] |
+//!
+//! # A turn of the loop
+//!
+//! 1. Wait for I/O, a task or the nearest timer. An idle loop never wakes.
+//! 2. Serve each ready socket once: finish its connect, then send, then read or accept. One that
+//!    uses up its budget gets another go in the next turn.
+//! 3. Run due timers and tasks, for the share of time that the
+//!    [I/O ratio](NioEventLoopGroupBuilder::io_ratio) leaves them.
+//!
+//! A selector that fails, or keeps returning early, is [replaced](NioEventLoop::rebuild_selector)
+//! without any connection noticing.
+//!
+//! # Memory
+//!
+//! Receive buffers belong to the loop, which keeps at most 5 MiB of them and allocates none once
+//! warm. An idle socket costs it 64 bytes or less.
 
+mod buffer_pool;
+mod counters;
+mod current;
+mod event_loop;
+mod group;
+mod nio;
 #[doc(hidden)]
 pub mod seam;
+mod sync;
+mod sys;
+
+pub use mio;
+pub use nioxide_executor_core as executor;
+pub use nioxide_executor_core::{
+    Error, ErrorKind, EventExecutor, EventExecutorGroup, ExecutorBuilder, GroupHandle,
+    PromiseFuture, Result, Select, SingleThreadEventExecutor,
+};
+
+pub use self::event_loop::{EventLoop, EventLoopHandle};
+pub use self::group::{EventLoopGroup, EventLoopGroupHandle};
+pub use self::nio::{
+    AfterReady, NioEventLoop, NioEventLoopGroup, NioEventLoopGroupBuilder, NioTask, NioTaskHandle,
+    Ready, SelectStrategy, Selector, SelectorProvider, Turn,
+};
+
+mod sealed {
+    #[allow(unreachable_pub, reason = "being out of reach is its purpose")]
+    pub trait Sealed {}
+}

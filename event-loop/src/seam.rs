@@ -18,6 +18,14 @@ use bytes::Bytes;
 use nioxide_executor_core::Result;
 use socket2::{SockAddr, Socket};
 
+/// The back end of the loop that the calling thread is running.
+///
+/// It is still there during the final drain, where [`SocketBackend::register`] fails.
+#[inline]
+pub fn current_backend() -> Option<Rc<dyn SocketBackend>> {
+    crate::current::get(|current| current.backend.clone())
+}
+
 /// Names a registration. It carries a generation, so a stale key reaches nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SocketKey(pub u64);

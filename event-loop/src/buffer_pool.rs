@@ -1,0 +1,215 @@
+//! The receive buffers of one loop.
+//!
+//! Every read lands in one large block that all sockets share, so an idle connection holds no
+//! buffer. A small read is then copied into a block of the next power of two, and a large one
+//! takes the landing block with it. Either way a message pins little more than it holds.
+//!
+//! Nothing is ever given back. The pool keeps a second reference to each block it lends, and
+//! reuses the block once that reference is the only one left.
+
+use std::collections::VecDeque;
+use std::mem;
+
+use bytes::{Bytes, BytesMut};
+
+/// Twice 64 KiB, so that a message of that size is a short read and needs no second call.
+const LANDING_SIZE: usize = 128 * 1024;
+const SMALLEST_COPY: usize = 64;
+const LARGEST_COPY: usize = LANDING_SIZE / 4;
+const COPY_CLASSES: usize = (LARGEST_COPY / SMALLEST_COPY).ilog2() as usize + 1;
+
+/// A class tracks this many bytes, but no fewer blocks than one burst of reads fills. All classes
+/// together come to less than 5 MiB.
+const BYTES_PER_CLASS: usize = 256 * 1024;
+const FEWEST_BLOCKS: usize = 16;
+const MOST_BLOCKS: usize = 1024;
+
+/// How many old loans are looked at before a new block is allocated.
+const PROBES: usize = 4;
+
+pub(crate) struct BufferPool {
+    landing: BytesMut,
+    landing_blocks: SizeClass,
+    copy_blocks: [SizeClass; COPY_CLASSES],
+}
+
+impl BufferPool {
+    /// Allocates nothing until the first read.
+    pub(crate) fn new() -> Self {
+        Self {
+            landing: BytesMut::new(),
+            landing_blocks: SizeClass::new(LANDING_SIZE),
+            copy_blocks: std::array::from_fn(|class| SizeClass::new(SMALLEST_COPY << class)),
+        }
+    }
+
+    /// An empty block to read into.
+    pub(crate) fn landing(&mut self) -> &mut BytesMut {
+        if self.landing.capacity() == 0 {
+            self.landing = self.landing_blocks.take();
+        }
+        self.landing.clear();
+        &mut self.landing
+    }
+
+    /// Makes a message of what was read into the [landing block](Self::landing).
+    pub(crate) fn take_landed(&mut self) -> Bytes {
+        match self.copy_blocks.get_mut(copy_class(self.landing.len())) {
+            Some(class) => class.copy(&self.landing),
+            None => self.landing_blocks.lend(mem::take(&mut self.landing)),
+        }
+    }
+}
+
+/// Out of range for a read that is too large to copy.
+fn copy_class(len: usize) -> usize {
+    (len.max(SMALLEST_COPY).next_power_of_two() / SMALLEST_COPY).ilog2() as usize
+}
+
+/// The blocks of one size, roughly in the order they were lent.
+struct SizeClass {
+    block_size: usize,
+    max_blocks: usize,
+    loans: VecDeque<Loan>,
+    loans_made: usize,
+}
+
+struct Loan {
+    /// The unused end of the block, through which the whole is reclaimed.
+    rest: BytesMut,
+    number: usize,
+}
+
+impl SizeClass {
+    fn new(block_size: usize) -> Self {
+        let max_blocks = (BYTES_PER_CLASS / block_size).clamp(FEWEST_BLOCKS, MOST_BLOCKS);
+        Self { block_size, max_blocks, loans: VecDeque::new(), loans_made: 0 }
+    }
+
+    fn copy(&mut self, bytes: &[u8]) -> Bytes {
+        let mut block = self.take();
+        block.extend_from_slice(bytes);
+        self.lend(block)
+    }
+
+    /// Prefers the block lent last, which is still in the cache.
+    #[inline]
+    fn take(&mut self) -> BytesMut {
+        match self.loans.pop_back_if(|loan| loan.rest.try_reclaim(self.block_size)) {
+            Some(loan) => loan.rest,
+            None => self.take_older(),
+        }
+    }
+
+    fn take_older(&mut self) -> BytesMut {
+        for _ in 0..self.loans.len().min(PROBES) {
+            let Some(mut loan) = self.loans.pop_front() else { break };
+            if loan.rest.try_reclaim(self.block_size) {
+                return loan.rest;
+            }
+            // A block that stays retained is forgotten, and freed along with its message.
+            if self.loans_made.wrapping_sub(loan.number) < self.max_blocks {
+                self.loans.push_back(loan);
+            }
+        }
+        if self.loans.len() == self.max_blocks {
+            self.loans.pop_front();
+        }
+        BytesMut::with_capacity(self.block_size)
+    }
+
+    #[inline]
+    fn lend(&mut self, mut block: BytesMut) -> Bytes {
+        let message = block.split().freeze();
+        self.loans.push_back(Loan { rest: block, number: self.loans_made });
+        self.loans_made = self.loans_made.wrapping_add(1);
+        message
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    fn read(pool: &mut BufferPool, len: usize, byte: u8) -> Bytes {
+        pool.landing().resize(len, byte);
+        pool.take_landed()
+    }
+
+    fn tracked_bytes(pool: &BufferPool) -> usize {
+        let classes = pool.copy_blocks.iter().chain([&pool.landing_blocks]);
+        classes.map(|class| class.loans.len() * class.block_size).sum()
+    }
+
+    #[test]
+    fn a_dropped_message_frees_its_block_for_the_next() {
+        for len in [1, 64, 65, LARGEST_COPY, LARGEST_COPY + 1, LANDING_SIZE] {
+            let mut pool = BufferPool::new();
+            let first = read(&mut pool, len, 1).as_ptr();
+            assert_eq!(read(&mut pool, len, 2).as_ptr(), first, "{len} bytes");
+        }
+    }
+
+    #[test]
+    fn small_reads_are_copied_and_large_ones_are_not() {
+        let mut pool = BufferPool::new();
+        let landing = pool.landing().as_ptr();
+        assert_ne!(read(&mut pool, LARGEST_COPY, 1).as_ptr(), landing);
+        assert_eq!(read(&mut pool, LARGEST_COPY + 1, 1).as_ptr(), landing);
+    }
+
+    #[test]
+    fn retained_messages_keep_their_bytes() {
+        let mut pool = BufferPool::new();
+        let mut retained = Vec::new();
+        for round in 0..600_usize {
+            let (len, byte) = ([3, 64, 5000, 40_000][round % 4], round as u8);
+            let message = read(&mut pool, len, byte);
+            if round % 3 == 0 {
+                retained.push((message, len, byte));
+            }
+        }
+        for (message, len, byte) in retained {
+            assert_eq!(message, vec![byte; len]);
+        }
+    }
+
+    #[test]
+    fn messages_in_flight_circulate_among_a_few_blocks() {
+        let mut pool = BufferPool::new();
+        let _retained = read(&mut pool, 64, 0);
+        let mut in_flight = VecDeque::new();
+        let mut blocks = HashSet::new();
+        for _ in 0..10_000 {
+            in_flight.push_back(read(&mut pool, 64, 1));
+            blocks.extend(in_flight.back().map(|message| message.as_ptr()));
+            if in_flight.len() > 8 {
+                in_flight.pop_front();
+            }
+        }
+        assert!(blocks.len() < 32, "{} blocks", blocks.len());
+    }
+
+    #[test]
+    fn a_block_that_stays_retained_is_forgotten() {
+        let mut pool = BufferPool::new();
+        let retained = read(&mut pool, 64, 0);
+        assert!(!retained.is_unique());
+        for _ in 0..MOST_BLOCKS {
+            let _in_flight = [read(&mut pool, 64, 1), read(&mut pool, 64, 2)];
+        }
+        assert!(retained.is_unique());
+    }
+
+    #[test]
+    fn idle_memory_is_bounded() {
+        let mut pool = BufferPool::new();
+        for len in (6..=17).map(|power| 1 << power) {
+            let flood = (8 * 1024 * 1024 / len).min(4 * MOST_BLOCKS);
+            drop((0..flood).map(|_| read(&mut pool, len, 0)).collect::<Vec<_>>());
+        }
+        assert!(tracked_bytes(&pool) < 5 * 1024 * 1024);
+    }
+}

@@ -1,0 +1,25 @@
+//! The back end on mio.
+//!
+//! `group` and `event_loop` are what other threads hold. On the loop's thread the executor turns a
+//! `driver`, which waits through a `poller` and has the `backend` serve what is ready.
+
+mod backend;
+mod builder;
+mod driver;
+mod event_loop;
+mod group;
+mod poller;
+mod replaceable_waker;
+mod selector;
+mod settings;
+mod strategy;
+mod task;
+mod task_handle;
+
+pub use self::builder::NioEventLoopGroupBuilder;
+pub use self::event_loop::NioEventLoop;
+pub use self::group::NioEventLoopGroup;
+pub use self::selector::{Selector, SelectorProvider};
+pub use self::strategy::{SelectStrategy, Turn};
+pub use self::task::{AfterReady, NioTask, Ready};
+pub use self::task_handle::NioTaskHandle;
