@@ -20,7 +20,8 @@ use crate::{ExecutorBuilder, Result};
 ///     .io_ratio(70)
 ///     .executor(|executor| executor.thread_name("worker").max_pending_tasks(100_000))
 ///     .build()?;
-/// # workers.shutdown_gracefully().wait()
+/// # workers.shutdown_gracefully().wait()?;
+/// # Ok::<(), nioxide_event_loop::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]

@@ -31,7 +31,8 @@ use mio::{Events, Poll, Registry};
 /// let group = NioEventLoopGroup::builder()
 ///     .selector_provider(|| Poll::new().map(Logged))
 ///     .build()?;
-/// # group.shutdown_gracefully().wait()
+/// # group.shutdown_gracefully().wait()?;
+/// # Ok::<(), nioxide_event_loop::Error>(())
 /// ```
 pub trait Selector: Send + 'static {
     /// Where the loop registers its sources and its waker. It must be the same one every time,

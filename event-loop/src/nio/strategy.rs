@@ -19,7 +19,8 @@ use crate::{Error, Select};
 ///     if found_io { Select::Ready } else { Select::Select }
 /// };
 /// let group = NioEventLoopGroup::builder().select_strategy(spin_first).build()?;
-/// # group.shutdown_gracefully().wait()
+/// # group.shutdown_gracefully().wait()?;
+/// # Ok::<(), nioxide_event_loop::Error>(())
 /// ```
 pub trait SelectStrategy: Send + 'static {
     /// Called on the loop at the start of every turn.

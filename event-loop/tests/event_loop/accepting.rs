@@ -1,0 +1,60 @@
+use std::io::{self, Read};
+
+use crate::support::*;
+
+#[test]
+fn an_accepted_socket_is_non_blocking_and_names_its_peer() {
+    let (test, listener) = (TestLoop::new(), listener());
+    let probe = test.probe_listener(&listener, 16);
+    let client = client_of(&listener);
+    let Heard::Accepted(mut socket, peer) = probe.next() else { panic!("nothing accepted") };
+    assert!(matches!(probe.next(), Heard::BurstEnded));
+    assert_eq!(peer.as_socket(), client.local_addr().ok());
+    socket.set_read_timeout(Some(DEADLINE)).unwrap();
+    assert_eq!(socket.read(&mut [0]).unwrap_err().kind(), io::ErrorKind::WouldBlock);
+    #[cfg(unix)]
+    assert!(socket.nonblocking().unwrap());
+}
+
+#[test]
+fn a_backlog_longer_than_the_budget_is_accepted_in_bursts() {
+    let (test, listener) = (TestLoop::new(), listener());
+    let clients: Vec<_> = (0..10).map(|_| client_of(&listener)).collect();
+    let probe = test.probe_listener(&listener, 3);
+    let (mut accepted, mut in_burst) = (0, 0);
+    while accepted < clients.len() {
+        match probe.next() {
+            Heard::Accepted(..) => (accepted, in_burst) = (accepted + 1, in_burst + 1),
+            _ => in_burst = 0,
+        }
+        assert!(in_burst <= 3);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_listener_out_of_descriptors_rests_and_then_retries_without_an_event() {
+    in_own_process(|| {
+        let ((test, selectors), listener) = (TestLoop::observed(), listener());
+        let probe = test.probe_listener(&listener, 0);
+        let clients: Vec<_> = (0..5).map(|_| client_of(&listener)).collect();
+
+        let limit = libc::rlimit { rlim_cur: 64, rlim_max: 64 };
+        // SAFETY: the pointer is valid for the call, and the process is this test's own.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }, 0);
+        let hoard: Vec<_> = std::iter::from_fn(|| listener.try_clone().ok()).collect();
+
+        test.want_read(&probe, 16);
+        assert!(matches!(probe.next(), Heard::BurstEnded));
+        let Heard::ReadFailed(error) = probe.next() else { panic!("no failure") };
+        assert_eq!(error.raw_os_error(), Some(libc::EMFILE));
+        eventually(|| selectors.is_asleep());
+        assert!(probe.so_far().is_empty());
+
+        drop(hoard);
+        test.want_read(&probe, 16);
+        for _ in &clients {
+            assert!(matches!(probe.next_news(), Heard::Accepted(..)));
+        }
+    });
+}

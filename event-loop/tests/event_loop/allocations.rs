@@ -1,0 +1,73 @@
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::io::{Read, Write};
+use std::thread;
+
+use crate::support::*;
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: every call goes to the system's allocator unchanged, and counting does not allocate.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's guarantees are those that `System` needs.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: `block` came from `System`, with this layout.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+/// The allocations on the loop's thread during `traffic`, beyond those of asking.
+fn allocations_during(test: &TestLoop, traffic: impl FnOnce()) -> usize {
+    let count = || test.run(|_| ALLOCATIONS.get());
+    let (_, before, asked_again) = (count(), count(), count());
+    traffic();
+    (count() - asked_again).saturating_sub(asked_again - before)
+}
+
+#[test]
+fn a_warm_echo_allocates_nothing() {
+    let test = TestLoop::new();
+    let clients: Vec<_> = (0..8).map(|_| test.echo_client()).collect();
+    let echo = |rounds| {
+        for _ in 0..rounds {
+            clients.iter().for_each(|mut client| client.write_all(&[7; 64]).unwrap());
+            clients.iter().for_each(|mut client| client.read_exact(&mut [0; 64]).unwrap());
+        }
+    };
+    // Holding the loop while all eight write grows its ready list to full size.
+    let writers: Vec<_> = clients.iter().map(|client| client.try_clone().unwrap()).collect();
+    test.run(move |_| writers.iter().for_each(|mut writer| writer.write_all(&[7; 64]).unwrap()));
+    clients.iter().for_each(|mut client| client.read_exact(&mut [0; 64]).unwrap());
+
+    assert_eq!(allocations_during(&test, || echo(500)), 0);
+}
+
+#[test]
+fn a_stream_under_back_pressure_allocates_only_to_fill_the_pool() {
+    const STREAM: usize = 64 * 1024 * 1024;
+    /// A block, its counter and a list of loans for each size that the kernel may cut reads to.
+    const FIRST_USES: usize = 3 * 11;
+
+    let test = TestLoop::new();
+    let client = test.echo_client();
+    let stream = || {
+        thread::scope(|scope| {
+            scope.spawn(|| (&client).write_all(&vec![0; STREAM]).unwrap());
+            (&client).read_exact(&mut vec![0; STREAM]).unwrap();
+        });
+    };
+    stream();
+    assert!(allocations_during(&test, stream) <= FIRST_USES);
+}

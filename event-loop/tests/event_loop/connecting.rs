@@ -1,0 +1,87 @@
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::sync::mpsc::{self, Receiver, TryRecvError};
+
+use nioxide_event_loop::seam::{SocketBackend, SocketKey};
+use socket2::{Domain, Socket, Type};
+
+use crate::support::*;
+
+pub(crate) type Outcome = Receiver<io::Result<Socket>>;
+
+pub(crate) fn connect(
+    backend: &dyn SocketBackend,
+    peer: SocketAddr,
+) -> io::Result<(SocketKey, Outcome)> {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+    socket.set_nonblocking(true)?;
+    let (sender, outcome) = mpsc::channel();
+    let done = Box::new(move |result| drop(sender.send(result)));
+    Ok((backend.connect(socket, &peer.into(), done)?, outcome))
+}
+
+#[test]
+fn a_connected_socket_can_be_opened_and_has_missed_nothing() {
+    let (test, listener) = (TestLoop::new(), listener());
+    let address = listener.local_addr().unwrap();
+    let (key, outcome) = test.run(move |backend| connect(backend, address)).unwrap();
+    let (mut peer, _) = listener.accept().unwrap();
+    peer.write_all(b"welcome").unwrap();
+
+    let probe = test.probe(receive(&outcome).unwrap(), 16);
+    test.run(move |backend| backend.cancel_connect(key));
+    probe.expect_bytes(b"welcome");
+}
+
+#[test]
+fn a_refused_connect_says_so() {
+    let test = TestLoop::new();
+    // Bound but not listening, so that nobody else can take the port.
+    let deaf = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    deaf.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+    let address = deaf.local_addr().unwrap().as_socket().unwrap();
+
+    let started = test.run(move |backend| connect(backend, address));
+    let error = started.and_then(|(_, outcome)| receive(&outcome)).unwrap_err();
+    assert_eq!(error.kind(), io::ErrorKind::ConnectionRefused);
+}
+
+#[test]
+fn a_cancelled_connect_closes_its_socket_and_drops_its_callback() {
+    let (test, listener) = (TestLoop::new(), listener());
+    let (outcome, peer) = test.run(move |backend| {
+        let (key, outcome) = connect(backend, listener.local_addr().unwrap()).unwrap();
+        let (peer, _) = listener.accept().unwrap();
+        backend.cancel_connect(key);
+        (outcome, peer)
+    });
+    assert!(matches!(outcome.try_recv(), Err(TryRecvError::Disconnected)));
+    peer.set_read_timeout(Some(DEADLINE)).unwrap();
+    assert!(read_to_end(&peer).is_empty());
+}
+
+#[test]
+fn a_panicking_callback_harms_nobody_else() {
+    let (test, listener) = (TestLoop::new(), listener());
+    let address = listener.local_addr().unwrap();
+    let (_, outcome) = test.run(move |backend| {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.set_nonblocking(true).unwrap();
+        backend.connect(socket, &address.into(), Box::new(|_| panic!("on purpose"))).unwrap();
+        connect(backend, address).unwrap()
+    });
+    receive(&outcome).unwrap();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_connect_still_pending_at_shutdown_fails() {
+    let (test, listener) = (TestLoop::new(), listener());
+    socket2::SockRef::from(&listener).listen(0).unwrap();
+    let _fills_the_backlog = client_of(&listener);
+    let address = listener.local_addr().unwrap();
+    let (_, outcome) = test.run(move |backend| connect(backend, address)).unwrap();
+
+    finish(test.shut_down(FOREVER)).unwrap();
+    assert!(receive(&outcome).unwrap_err().to_string().contains("shut down"));
+}

@@ -1,0 +1,163 @@
+use std::cell::Cell;
+use std::io::{self, Write};
+use std::net::Shutdown;
+use std::rc::Rc;
+use std::sync::mpsc;
+use std::task::Poll;
+
+use bytes::Bytes;
+use nioxide_event_loop::EventLoop;
+use nioxide_event_loop::seam::{self, SocketKey, SocketKind};
+
+use crate::support::*;
+
+#[test]
+fn only_a_loops_thread_has_a_back_end() {
+    assert!(seam::current_backend().is_none());
+    assert!(TestLoop::new().run(|_| seam::current_backend().is_some()));
+}
+
+#[test]
+fn the_count_follows_register_suspend_and_close() {
+    let test = TestLoop::new();
+    let count = || test.event_loop.registered_channels();
+    assert_eq!(count(), 0);
+    let [first, second] = [(); 2].map(|()| test.run(|_| Probe::register(|_, _| {})).unwrap());
+    assert_eq!(count(), 2);
+    for (suspended, expected) in [(true, 1), (true, 1), (false, 2), (true, 1)] {
+        test.set_suspended(&first, suspended);
+        assert_eq!(count(), expected);
+    }
+    test.close(&first, None);
+    assert_eq!(count(), 1);
+    test.close(&second, None);
+    test.close(&second, None);
+    assert_eq!(count(), 0);
+    assert!(first.is_gone() && second.is_gone());
+}
+
+#[test]
+fn a_stale_key_reaches_nothing() {
+    let test = TestLoop::new();
+    let old = test.probe(connected_pair().1, 0);
+    test.close(&old, None);
+    let client = test.echo_client();
+
+    let key = old.key;
+    test.run(move |backend| {
+        let not_connected = |error: io::Error| error.kind() == io::ErrorKind::NotConnected;
+        let sent = backend.send(key, &mut [Bytes::from("stray")].into());
+        assert!(matches!(sent, Poll::Ready(Err(_))));
+        assert!(backend.shutdown(key, Shutdown::Both).is_err_and(not_connected));
+        assert!(backend.with_socket(key, &mut |_| Ok(())).is_err_and(not_connected));
+        assert!(backend.open(key, connected_pair().1, SocketKind::TcpStream).is_err());
+        assert!(backend.set_suspended(key, true).is_err());
+        assert_eq!(backend.unacknowledged(key), None);
+        backend.want_read(key, 0);
+        backend.cancel_connect(key);
+        let _ = backend.close(key, Some(FOREVER));
+    });
+    assert_echoes(&client, b"untouched");
+}
+
+#[test]
+fn the_socket_can_be_borrowed_once_there_is_one() {
+    let (client, server) = connected_pair();
+    TestLoop::new().run(move |backend| {
+        let key = Probe::register(Probe::close_on_shutdown).unwrap().key;
+        let mut peer = None;
+        let mut visit = |socket: &socket2::Socket| socket.peer_addr().map(|a| peer = a.as_socket());
+        let refusal = backend.with_socket(key, &mut visit).unwrap_err();
+        assert_eq!(refusal.kind(), io::ErrorKind::NotConnected);
+        backend.open(key, server, SocketKind::TcpStream).unwrap();
+        backend.with_socket(key, &mut visit).unwrap();
+        assert_eq!(peer, client.local_addr().ok());
+    });
+}
+
+#[test]
+fn an_event_for_a_closed_socket_does_not_reach_the_heir_of_its_slot() {
+    let test = TestLoop::new();
+    let (heirs, heir) = mpsc::channel();
+    let (_clients, [closer, closed, last]) = test.run(move |_| {
+        let victim = Rc::new(Cell::new(None::<SocketKey>));
+        let mut clients = Vec::new();
+        let probes = [0, 1, 2].map(|_| {
+            let (mut client, server) = connected_pair();
+            client.write_all(b"ready").unwrap();
+            clients.push(client);
+            let (victim, heirs) = (victim.clone(), heirs.clone());
+            Probe::open(server, SocketKind::TcpStream, 16, move |key, heard| {
+                Probe::close_on_shutdown(key, heard);
+                let Some(victim) = victim.take() else { return };
+                let _ = backend().close(victim, None);
+                let (client, server) = connected_pair();
+                let heir = Probe::open(server, SocketKind::TcpStream, 16, Probe::close_on_shutdown);
+                heirs.send((client, heir)).unwrap();
+            })
+        });
+        victim.set(Some(probes[1].key));
+        (clients, probes)
+    });
+
+    closer.expect_bytes(b"ready");
+    last.expect_bytes(b"ready");
+    let (_client, heir) = receive(&heir);
+    test.settle();
+    assert!(closed.is_gone());
+    assert!(heir.so_far().is_empty());
+}
+
+#[test]
+fn an_owner_that_closes_in_a_delivery_hears_only_the_end_of_the_burst() {
+    let test = TestLoop::new();
+    let (mut client, server) = connected_pair();
+    client.write_all(b"only this").unwrap();
+    drop(client);
+    let probe = test.probe_with(server, 16, |key, _| drop(backend().close(key, None)));
+    probe.expect_bytes(b"only this");
+    assert!(matches!(probe.next(), Heard::BurstEnded));
+    test.settle();
+    assert!(probe.is_gone());
+}
+
+#[test]
+fn a_suspended_registration_keeps_its_input_and_its_pending_send() {
+    let test = TestLoop::new();
+    let (mut client, server) = connected_pair();
+    let probe = test.probe(server, 16);
+    let key = probe.key;
+    let unread = test.run(move |backend| {
+        let unread = fill(backend, key);
+        backend.set_suspended(key, true).unwrap();
+        unread
+    });
+    client.write_all(b"meanwhile").unwrap();
+    io::Read::read_exact(&mut client, &mut vec![0; unread]).unwrap();
+    test.settle();
+    assert!(probe.so_far().is_empty());
+
+    test.set_suspended(&probe, false);
+    assert!(matches!(probe.next(), Heard::Sent(_, Ok(_))));
+    probe.expect_bytes(b"meanwhile");
+}
+
+#[test]
+fn a_failure_found_just_before_a_suspension_is_told_after_it() {
+    let test = TestLoop::new();
+    let (client, server) = connected_pair();
+    let first_burst = Cell::new(true);
+    let probe = test.probe_with(server, 16, move |key, _| {
+        if first_burst.replace(false) {
+            backend().set_suspended(key, true).unwrap();
+        }
+    });
+    reset(client);
+    assert!(matches!(probe.next(), Heard::BurstEnded));
+    test.settle();
+    assert!(probe.so_far().is_empty());
+
+    test.set_suspended(&probe, false);
+    let Heard::ReadFailed(error) = probe.next_news() else { panic!("the reset was lost") };
+    assert_eq!(error.kind(), io::ErrorKind::ConnectionReset);
+}

@@ -1,0 +1,167 @@
+use std::io::Write;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use nioxide_event_loop::executor::LocalExecutor;
+use nioxide_event_loop::seam::{self, SocketKind};
+use nioxide_event_loop::{ErrorKind, EventLoop};
+
+use crate::lingering::{lingering_client, upload};
+use crate::support::*;
+
+#[test]
+fn listeners_are_told_first_and_everyone_once() {
+    let test = TestLoop::new();
+    let (sender, told) = mpsc::channel();
+    let (client, server) = connected_pair();
+    test.run(move |backend| {
+        let report = |name| {
+            let sender = sender.clone();
+            move |key, heard: &Heard| {
+                Probe::close_on_shutdown(key, heard);
+                sender.send(name).unwrap();
+            }
+        };
+        Probe::open(server, SocketKind::TcpStream, 0, report("stream"));
+        let suspended = Probe::register(report("suspended")).unwrap();
+        backend.set_suspended(suspended.key, true).unwrap();
+        Probe::open(listener().into(), SocketKind::Listener, 0, report("listener"));
+    });
+
+    finish(test.shut_down(FOREVER)).unwrap();
+    assert_eq!(told.try_iter().collect::<Vec<_>>(), ["listener", "stream", "suspended"]);
+    assert!(read_to_end(&client).is_empty());
+}
+
+#[test]
+fn the_loop_serves_a_channel_until_it_closes_and_tells_latecomers() {
+    let test = TestLoop::new();
+    let (mut client, server) = connected_pair();
+    let slow = test.run(|_| Probe::open(server, SocketKind::TcpStream, 16, |_, _| {}));
+    let terminated = test.shut_down(FOREVER);
+    assert!(matches!(slow.next(), Heard::ShuttingDown));
+
+    client.write_all(b"one more").unwrap();
+    slow.expect_bytes(b"one more");
+    let late = test.run(|_| Probe::register(Probe::close_on_shutdown)).unwrap();
+    assert!(matches!(late.next(), Heard::ShuttingDown));
+
+    test.close(&slow, None);
+    finish(terminated).unwrap();
+    assert!(slow.so_far().iter().all(|heard| matches!(heard, Heard::BurstEnded)));
+}
+
+#[test]
+fn a_channel_that_outstays_the_timeout_is_evicted() {
+    let test = TestLoop::new();
+    let (client, server) = connected_pair();
+    let stubborn = test.run(|_| Probe::open(server, SocketKind::TcpStream, 0, |_, _| {}));
+
+    finish(test.shut_down(Duration::from_millis(20))).unwrap();
+    assert!(matches!(stubborn.next(), Heard::ShuttingDown));
+    assert!(matches!(stubborn.next(), Heard::Evicted(e) if e.kind() == ErrorKind::Shutdown));
+    assert!(stubborn.is_gone());
+    assert!(read_to_end(&client).is_empty());
+    assert_eq!(test.event_loop.registered_channels(), 0);
+}
+
+#[test]
+fn the_final_drain_has_a_back_end_that_refuses_newcomers() {
+    let test = TestLoop::new();
+    let (sender, refusal) = mpsc::channel();
+    test.run(move |_| {
+        Probe::register(move |_, heard| {
+            let sender = sender.clone();
+            let try_to_join = move || sender.send(Probe::register(|_, _| {}).err()).unwrap();
+            if let Heard::Evicted(_) = heard {
+                LocalExecutor::current().unwrap().defer(try_to_join);
+            }
+        })
+        .unwrap();
+    });
+    finish(test.shut_down(Duration::ZERO)).unwrap();
+    assert_eq!(receive(&refusal).map(|error| error.kind()), Some(ErrorKind::Shutdown));
+}
+
+#[test]
+fn an_idle_socket_does_not_linger_through_a_shutdown() {
+    let test = TestLoop::new();
+    let was_lingering = lingering_client(&test, FOREVER);
+    let (closes_then, server) = connected_pair();
+    test.run(|_| {
+        Probe::open(server, SocketKind::TcpStream, 0, |key, _| {
+            let _ = backend().close(key, Some(FOREVER));
+        })
+    });
+
+    finish(test.shut_down(FOREVER)).unwrap();
+    assert_eq!(read_to_end(&was_lingering), b"reply");
+    assert!(read_to_end(&closes_then).is_empty());
+}
+
+#[test]
+fn a_socket_whose_peer_is_sending_lingers_until_the_peer_closes() {
+    let test = TestLoop::new();
+    let client = lingering_client(&test, FOREVER);
+    upload(&client);
+    let terminated = test.shut_down(FOREVER);
+    upload(&client);
+    assert_eq!(read_to_end(&client), b"reply");
+    drop(client);
+    finish(terminated).unwrap();
+}
+
+#[test]
+fn lingering_ends_at_the_loops_deadline() {
+    let test = TestLoop::new();
+    let client = lingering_client(&test, FOREVER);
+    upload(&client);
+    finish(test.shut_down(Duration::from_millis(20))).unwrap();
+}
+
+#[test]
+fn a_socket_with_unacknowledged_bytes_lingers_until_they_arrive() {
+    let test = TestLoop::new();
+    let (mut client, server) = connected_pair();
+    let probe = test.probe(server, 0);
+    let key = probe.key;
+    let (sent, platform_tells) = test.run(move |backend| {
+        let filled = (fill(backend, key), backend.unacknowledged(key).is_some());
+        let _ = backend.close(key, Some(FOREVER));
+        filled
+    });
+    let witness = test.run(|_| Probe::register(|_, _| {})).unwrap();
+    let terminated = test.shut_down(FOREVER);
+    assert!(matches!(witness.next(), Heard::ShuttingDown));
+    test.close(&witness, None);
+
+    if platform_tells {
+        client.write_all(b"a closed socket would answer this with a reset").unwrap();
+    }
+    assert_eq!(read_to_end(&client).len(), sent);
+    drop(client);
+    finish(terminated).unwrap();
+}
+
+#[test]
+fn the_acknowledgement_of_the_last_byte_ends_the_wait() {
+    let test = TestLoop::new();
+    let (client, server) = connected_pair();
+    let key = test.probe(server, 0).key;
+    let sent = test.run(move |backend| (fill(backend, key), backend.close(key, Some(FOREVER))).0);
+    let terminated = test.shut_down(FOREVER);
+    assert_eq!(read_to_end(&client).len(), sent);
+    finish(terminated).unwrap();
+}
+
+#[test]
+fn nothing_of_the_back_end_outlives_its_loop() {
+    let (test, selectors) = TestLoop::observed();
+    let _clients = (test.echo_client(), lingering_client(&test, FOREVER));
+    test.run(|_| {
+        let cycle = seam::current_backend();
+        Probe::register(move |_, _| assert!(cycle.is_some())).unwrap();
+    });
+    finish(test.shut_down(Duration::ZERO)).unwrap();
+    assert_eq!(selectors.record().closed, 1);
+}

@@ -1,0 +1,188 @@
+//! A socket owner that reports whatever it hears to the test's thread.
+
+use std::cell::OnceCell;
+use std::io;
+use std::net::TcpListener;
+use std::rc::Rc;
+use std::sync::mpsc::{self, Receiver, Sender};
+
+use bytes::Bytes;
+use nioxide_event_loop::Error;
+use nioxide_event_loop::seam::{SendBatch, SocketKey, SocketKind, SocketOwner};
+use socket2::{SockAddr, Socket};
+
+use super::{TestLoop, backend, receive};
+
+#[derive(Debug)]
+pub(crate) enum Heard {
+    Received(Bytes),
+    Accepted(Socket, SockAddr),
+    BurstEnded,
+    Eof,
+    ReadFailed(io::Error),
+    Sent(SendBatch, io::Result<usize>),
+    ShuttingDown,
+    Evicted(Error),
+}
+
+type Reaction = Box<dyn Fn(SocketKey, &Heard)>;
+
+pub(crate) struct Probe {
+    key: OnceCell<SocketKey>,
+    react: Reaction,
+    report: Sender<Heard>,
+}
+
+/// The test's end of a [`Probe`].
+pub(crate) struct Remote {
+    pub(crate) key: SocketKey,
+    heard: Receiver<Heard>,
+}
+
+impl Probe {
+    /// Registers a probe without a socket. Call it on the loop.
+    pub(crate) fn register(
+        react: impl Fn(SocketKey, &Heard) + 'static,
+    ) -> nioxide_event_loop::Result<Remote> {
+        let (report, heard) = mpsc::channel();
+        let probe = Rc::new(Self { key: OnceCell::new(), react: Box::new(react), report });
+        let key = backend().register(probe.clone())?;
+        probe.key.set(key).unwrap();
+        Ok(Remote { key, heard })
+    }
+
+    pub(crate) fn open(
+        socket: Socket,
+        kind: SocketKind,
+        per_burst: u8,
+        react: impl Fn(SocketKey, &Heard) + 'static,
+    ) -> Remote {
+        let remote = Self::register(react).unwrap();
+        backend().open(remote.key, socket, kind).unwrap();
+        backend().want_read(remote.key, per_burst);
+        remote
+    }
+
+    /// The reaction of an obedient channel.
+    pub(crate) fn close_on_shutdown(key: SocketKey, heard: &Heard) {
+        if let Heard::ShuttingDown = heard {
+            let _ = backend().close(key, None);
+        }
+    }
+
+    fn hear(&self, heard: Heard) {
+        let key = *self.key.get().unwrap();
+        (self.react)(key, &heard);
+        if let Heard::Evicted(_) = heard {
+            let _ = backend().close(key, None);
+        }
+        let _ = self.report.send(heard);
+    }
+}
+
+impl SocketOwner for Probe {
+    fn received(&self, bytes: Bytes) {
+        self.hear(Heard::Received(bytes));
+    }
+
+    fn accepted(&self, socket: Socket, peer: SockAddr) {
+        self.hear(Heard::Accepted(socket, peer));
+    }
+
+    fn burst_ended(&self) {
+        self.hear(Heard::BurstEnded);
+    }
+
+    fn eof(&self) {
+        self.hear(Heard::Eof);
+    }
+
+    fn read_failed(&self, error: io::Error) {
+        self.hear(Heard::ReadFailed(error));
+    }
+
+    fn sent(&self, rest: SendBatch, result: io::Result<usize>) {
+        self.hear(Heard::Sent(rest, result));
+    }
+
+    fn closed(&self, _: io::Result<()>) {
+        unreachable!("mio closes at once");
+    }
+
+    fn loop_shutting_down(&self) {
+        self.hear(Heard::ShuttingDown);
+    }
+
+    fn evicted(&self, cause: Error) {
+        self.hear(Heard::Evicted(cause));
+    }
+}
+
+impl Remote {
+    #[track_caller]
+    pub(crate) fn next(&self) -> Heard {
+        receive(&self.heard)
+    }
+
+    /// The next report other than the end of a burst.
+    #[track_caller]
+    pub(crate) fn next_news(&self) -> Heard {
+        loop {
+            match self.next() {
+                Heard::BurstEnded => {}
+                news => return news,
+            }
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn expect_bytes(&self, expected: &[u8]) {
+        let mut all = Vec::new();
+        while all.len() < expected.len() {
+            match self.next_news() {
+                Heard::Received(bytes) => all.extend_from_slice(&bytes),
+                other => panic!("{other:?} after {} of {} bytes", all.len(), expected.len()),
+            }
+        }
+        assert!(all == expected, "the bytes differ");
+    }
+
+    /// What has been reported and not yet taken.
+    pub(crate) fn so_far(&self) -> Vec<Heard> {
+        self.heard.try_iter().collect()
+    }
+
+    /// Whether the probe has been dropped, with nothing more to report.
+    pub(crate) fn is_gone(&self) -> bool {
+        matches!(self.heard.try_recv(), Err(mpsc::TryRecvError::Disconnected))
+    }
+}
+
+impl TestLoop {
+    pub(crate) fn probe(&self, stream: Socket, per_burst: u8) -> Remote {
+        self.probe_with(stream, per_burst, |_, _| {})
+    }
+
+    /// `react` runs on the loop, before the report is sent.
+    pub(crate) fn probe_with(
+        &self,
+        stream: Socket,
+        per_burst: u8,
+        react: impl Fn(SocketKey, &Heard) + Send + 'static,
+    ) -> Remote {
+        self.run(move |_| {
+            Probe::open(stream, SocketKind::TcpStream, per_burst, move |key, heard| {
+                react(key, heard);
+                Probe::close_on_shutdown(key, heard);
+            })
+        })
+    }
+
+    pub(crate) fn probe_listener(&self, listener: &TcpListener, per_burst: u8) -> Remote {
+        let socket = Socket::from(listener.try_clone().unwrap());
+        socket.set_nonblocking(true).unwrap();
+        self.run(move |_| {
+            Probe::open(socket, SocketKind::Listener, per_burst, Probe::close_on_shutdown)
+        })
+    }
+}
