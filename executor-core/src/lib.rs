@@ -1,5 +1,71 @@
-//! Single-threaded executors, their groups, timers and promises.
+//! Single-threaded executors, their groups, timers and promises: Nioxide's lowest layer, with no I/O.
+//!
+//! ```
+//! use std::time::Duration;
+//! use nioxide_executor_core::{DefaultEventExecutorGroup, EventExecutorGroup, Result, sleep};
+//!
+//! fn main() -> Result<()> {
+//!     let group = DefaultEventExecutorGroup::new(2)?;
+//!
+//!     let answer = group.submit(|| 6 * 7);
+//!     let report = group.spawn(async {
+//!         sleep(Duration::from_millis(5)).await?;
+//!         answer.await.map(|answer| format!("the answer is {answer}"))
+//!     });
+//!     assert_eq!(report.wait()??, "the answer is 42"); // or .await, on any runtime
+//!
+//!     group.shutdown_gracefully().wait()
+//! }
+//! ```
+//!
+//! # The parts
+//!
+//! | to | use |
+//! |---|---|
+//! | give a loop work from any thread | [`EventExecutor`], on a [`DefaultEventExecutor`] or any other loop |
+//! | give it work that is not `Send`, from its own thread | [`LocalExecutor`] |
+//! | spread work over several loops | [`EventExecutorGroup`], on a [`MultithreadEventExecutorGroup`] |
+//! | hear how an operation ended | [`PromiseFuture`], [`Promise`], [`PromiseCombiner`] |
+//! | wait inside a future | [`sleep`], [`timeout`], [`interval`] |
+//! | bound a queue, name threads, replace the clock | [`ExecutorBuilder`] |
+//! | put your own events under the run loop | [`IoDriver`], under a [`SingleThreadEventExecutor`] |
+//! | test without threads or waiting | [`EmbeddedEventExecutor`], [`ManualClock`] |
+//!
+//! # Guarantees
+//!
+//! - A task either runs or is handed back in a [`Rejected`], even when it races a shutdown.
+//! - No wake-up is lost. A sleep costs at most one signal, and an idle loop never wakes.
+//! - Timers never fire early.
+//! - Every promise ends: dropping one fails its future, and blocking on a loop is an error.
+//! - A panic in a task, timer, future or listener is logged through `tracing`, and the loop goes on.
 
+#![deny(unsafe_code)]
+
+mod driver;
 mod error;
+mod executor;
+mod group;
+mod local;
+mod promise;
+mod sync;
+mod task;
+mod time;
+mod unwind;
 
+pub use driver::{DriverWaker, IoDriver, Select, WakeCause};
 pub use error::{Error, ErrorKind, Result};
+pub use executor::{
+    DEFAULT_QUIET_PERIOD, DEFAULT_SHUTDOWN_TIMEOUT, DefaultEventExecutor, DefaultThreadFactory,
+    EmbeddedEventExecutor, EventExecutor, ExecutorBuilder, ExecutorState, RejectionPolicy,
+    SingleThreadEventExecutor, ThreadFactory,
+};
+pub use group::{
+    DefaultEventExecutorGroup, EventExecutorChooser, EventExecutorGroup, GenericChooser,
+    GroupHandle, MultithreadEventExecutorGroup, PowerOfTwoChooser,
+};
+pub use local::{HookId, LocalExecutor, LocalJoinHandle, TailTaskId, TimerId};
+pub use promise::{ListenerId, Promise, PromiseCombiner, PromiseFuture, promise};
+pub use task::{Rejected, Task};
+pub use time::{
+    Clock, Interval, ManualClock, Sleep, Timeout, interval, sleep, sleep_until, timeout,
+};

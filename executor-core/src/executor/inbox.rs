@@ -1,0 +1,171 @@
+//! What other threads send to a loop: tasks, wake-ups of futures, and the request to shut down.
+//!
+//! One lock covers the messages and every change of state. A producer checks the state and
+//! pushes in one critical section, and the loop closes the inbox before it drains it, so a task
+//! is either run or refused. The loop takes all messages at once, by swapping two vectors.
+//!
+//! `has_news` lets the loop skip the lock. It is written under the lock alone, and may be read
+//! relaxed: the [alarm](super::alarm)'s fences order it against going to sleep, and a local push
+//! that comes after a remote one sees it through whatever made it come after.
+
+use std::mem;
+use std::time::Duration;
+
+use super::alarm::Alarm;
+use super::state::{AtomicState, ExecutorState, ShutdownTerms};
+use crate::Task;
+use crate::local::Key;
+use crate::sync::{AtomicBool, AtomicUsize, CacheLine, Condvar, Mutex, MutexGuard, Ordering};
+use crate::time::Tick;
+
+/// So many messages wake the loop even if all are lazy, so that they cannot pile up unseen.
+const LAZY_BACKLOG: usize = 1024;
+
+pub(crate) enum Message {
+    Run(Task),
+    Poll(Key),
+}
+
+pub(crate) struct Inbox {
+    contents: CacheLine<Mutex<Contents>>,
+    has_news: AtomicBool,
+    state: AtomicState,
+    state_changed: Condvar,
+    /// Tasks in the loop's own queues. Only the loop writes it, and it orders nothing.
+    tasks_on_loop: CacheLine<AtomicUsize>,
+    pub(super) alarm: Alarm,
+}
+
+struct Contents {
+    messages: Vec<Message>,
+    /// How many of the messages are tasks.
+    tasks: usize,
+    /// Some producer has made sure, or is about to, that the loop takes the messages by then.
+    noticed_by: Tick,
+    terms: Option<ShutdownTerms>,
+}
+
+impl Inbox {
+    pub(super) fn new(alarm: Alarm) -> Self {
+        let contents =
+            Contents { messages: Vec::new(), tasks: 0, noticed_by: Tick::NEVER, terms: None };
+        Self {
+            contents: CacheLine(Mutex::new(contents)),
+            has_news: AtomicBool::new(false),
+            state: AtomicState::new(),
+            state_changed: Condvar::default(),
+            tasks_on_loop: CacheLine::default(),
+            alarm,
+        }
+    }
+
+    /// Locks the inbox for one push, unless it has closed.
+    #[inline]
+    pub(super) fn open(&self) -> Option<OpenInbox<'_>> {
+        let contents = self.contents.0.lock();
+        (self.state() < ExecutorState::Shutdown).then_some(OpenInbox { inbox: self, contents })
+    }
+
+    /// Makes the loop take a turn, with no message.
+    pub(super) fn nudge(&self) {
+        if let Some(open) = self.open() {
+            open.announce(Tick::ORIGIN);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn has_news(&self) -> bool {
+        self.has_news.load(Ordering::Relaxed)
+    }
+
+    /// Swaps the messages with an empty vector, and returns how many of them are tasks.
+    pub(crate) fn take(&self, empty: &mut Vec<Message>) -> usize {
+        let mut contents = self.contents.0.lock();
+        mem::swap(&mut contents.messages, empty);
+        contents.noticed_by = Tick::NEVER;
+        self.has_news.store(false, Ordering::Relaxed);
+        let tasks = mem::take(&mut contents.tasks);
+        // Under the lock, so that the bound never loses sight of them.
+        self.set_tasks_on_loop(self.tasks_on_loop.0.load(Ordering::Relaxed) + tasks);
+        tasks
+    }
+
+    #[inline]
+    pub(crate) fn set_tasks_on_loop(&self, tasks: usize) {
+        self.tasks_on_loop.0.store(tasks, Ordering::Relaxed);
+    }
+
+    pub(super) fn pending_tasks(&self) -> usize {
+        OpenInbox { inbox: self, contents: self.contents.0.lock() }.pending_tasks()
+    }
+
+    #[inline]
+    pub(crate) fn state(&self) -> ExecutorState {
+        self.state.load()
+    }
+
+    pub(super) fn advance(&self, to: ExecutorState) {
+        let _contents = self.contents.0.lock();
+        self.state.advance(to);
+    }
+
+    /// Asks for a graceful shutdown or, with no terms, an immediate one. The first request wins.
+    pub(super) fn request_shutdown(&self, terms: Option<ShutdownTerms>) {
+        let Some(mut open) = self.open() else { return };
+        if self.state() == ExecutorState::ShuttingDown {
+            return;
+        }
+        open.contents.terms = terms;
+        self.state.advance(match terms {
+            Some(_) => ExecutorState::ShuttingDown,
+            None => ExecutorState::Shutdown,
+        });
+        open.announce(Tick::ORIGIN);
+        self.state_changed.notify_all();
+    }
+
+    pub(super) fn shutdown_terms(&self) -> Option<ShutdownTerms> {
+        self.contents.0.lock().terms
+    }
+
+    /// Blocks for `pause`, unless a shutdown request moves the state on from `state`.
+    pub(super) fn pause_while(&self, state: ExecutorState, pause: Duration) {
+        let contents = self.contents.0.lock();
+        drop(self.state_changed.wait_while(contents, Some(pause), |_| self.state() == state));
+    }
+}
+
+/// The inbox, locked and known to accept messages.
+pub(super) struct OpenInbox<'a> {
+    inbox: &'a Inbox,
+    contents: MutexGuard<'a, Contents>,
+}
+
+impl OpenInbox<'_> {
+    pub(super) fn pending_tasks(&self) -> usize {
+        self.contents.tasks + self.inbox.tasks_on_loop.0.load(Ordering::Relaxed)
+    }
+
+    /// Queues a message that the loop must see by `deadline`.
+    #[inline]
+    pub(super) fn push(mut self, message: Message, deadline: Tick) {
+        self.contents.tasks += usize::from(matches!(message, Message::Run(_)));
+        self.contents.messages.push(message);
+        let piling_up = self.contents.messages.len() >= LAZY_BACKLOG;
+        self.announce(if piling_up { Tick::ORIGIN } else { deadline });
+    }
+
+    /// Unlocks the inbox, and makes sure that the loop looks at it by `deadline`.
+    #[inline]
+    pub(super) fn announce(self, deadline: Tick) {
+        let Self { inbox, mut contents } = self;
+        if !inbox.has_news() {
+            inbox.has_news.store(true, Ordering::Relaxed);
+        }
+        if deadline < contents.noticed_by {
+            contents.noticed_by = deadline;
+            drop(contents);
+            inbox.alarm.wake_by(deadline);
+        }
+    }
+}

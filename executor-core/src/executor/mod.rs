@@ -1,0 +1,28 @@
+//! The side of a loop that any thread may use, and the run loop behind it.
+//!
+//! A submission goes through the [`inbox`] and, if the loop sleeps, the [`alarm`]. The
+//! [`run_loop`] moves it to the loop's own queue in [`crate::local`].
+
+mod alarm;
+mod builder;
+mod default;
+mod embedded;
+mod event_executor;
+mod inbox;
+mod run_loop;
+mod scheduled;
+mod single_thread;
+mod state;
+mod submission;
+mod thread_factory;
+
+pub use self::builder::{ExecutorBuilder, RejectionPolicy};
+pub use self::default::DefaultEventExecutor;
+pub use self::embedded::EmbeddedEventExecutor;
+pub use self::event_executor::EventExecutor;
+pub(crate) use self::inbox::Message;
+pub use self::single_thread::SingleThreadEventExecutor;
+pub use self::state::{DEFAULT_QUIET_PERIOD, DEFAULT_SHUTDOWN_TIMEOUT, ExecutorState};
+pub(crate) use self::state::{ShutdownTerms, shut_down};
+pub(crate) use self::submission::Bound;
+pub use self::thread_factory::{DefaultThreadFactory, ThreadFactory};

@@ -1,0 +1,123 @@
+//! How a task gets into a loop's queue.
+//!
+//! A place is reserved first and the closure is erased second, so a refusal can hand back the
+//! caller's own value.
+
+use super::inbox::{Message, OpenInbox};
+use super::state::shut_down;
+use crate::local::Key;
+use crate::time::Tick;
+use crate::{
+    Error, ErrorKind, LocalExecutor, Rejected, RejectionPolicy, Result, SingleThreadEventExecutor,
+    Task, sync,
+};
+
+/// Whether the queue's bound applies to a task.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Bound {
+    Enforce,
+    Ignore,
+}
+
+/// The right to queue one task.
+enum Place<'a> {
+    Local(LocalExecutor),
+    Remote(OpenInbox<'a>),
+}
+
+impl SingleThreadEventExecutor {
+    /// Like [`execute`](crate::EventExecutor::execute), but ignores the queue's bound: for the
+    /// control messages of upper layers. It fails only after shutdown, or if no thread can start.
+    #[doc(hidden)]
+    pub fn force_execute<F>(&self, task: F) -> Result<(), Rejected<F>>
+    where
+        F: FnOnce() + Send + 'static,
+    {
+        self.offer(task, Task::new, Bound::Ignore, Tick::ORIGIN)
+    }
+
+    /// Queues the task that `erase` makes of `value`, for the loop to see by `deadline`.
+    #[inline]
+    pub(crate) fn offer<T>(
+        &self,
+        value: T,
+        erase: impl FnOnce(T) -> Task,
+        bound: Bound,
+        deadline: Tick,
+    ) -> Result<(), Rejected<T>> {
+        match self.reserve(bound) {
+            Ok(Place::Local(local)) => local.push_task(erase(value).into_local()),
+            Ok(Place::Remote(inbox)) => inbox.push(Message::Run(erase(value)), deadline),
+            Err(error) => return Err(Rejected::new(error, value)),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn reserve(&self, bound: Bound) -> Result<Place<'_>> {
+        if let Some(local) = self.local() {
+            local.admit(bound)?;
+            return Ok(Place::Local(local));
+        }
+        self.ensure_started()?;
+        match self.bound(bound) {
+            Some(limit) => self.reserve_below(limit),
+            None => self.inbox().open().ok_or_else(shut_down),
+        }
+        .map(Place::Remote)
+    }
+
+    fn reserve_below(&self, limit: usize) -> Result<OpenInbox<'_>> {
+        let mut attempts = 0;
+        loop {
+            let inbox = self.inbox().open().ok_or_else(shut_down)?;
+            if inbox.pending_tasks() < limit {
+                return Ok(inbox);
+            }
+            // The queue may be full of lazy tasks that the loop is sleeping through.
+            inbox.announce(Tick::ORIGIN);
+            match self.0.rejection_policy {
+                RejectionPolicy::Backoff { retries, pause }
+                    if attempts < retries && LocalExecutor::current().is_none() =>
+                {
+                    attempts += 1;
+                    sync::sleep(pause);
+                }
+                _ => return Err(Self::queue_full(limit)),
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn bound(&self, bound: Bound) -> Option<usize> {
+        self.0.max_pending_tasks.filter(|_| bound == Bound::Enforce)
+    }
+
+    #[cold]
+    pub(crate) fn queue_full(limit: usize) -> Error {
+        Error::new(ErrorKind::QueueFull, format!("the executor's queue is full ({limit} tasks)"))
+    }
+
+    /// Frees something that the loop holds: now if this is its thread, or else without waking it.
+    /// A loop that refuses is about to free everything anyway.
+    pub(crate) fn tidy_up(&self, chore: impl FnOnce(&LocalExecutor) + Send + 'static) {
+        match self.local() {
+            Some(local) => chore(&local),
+            None => _ = self.offer(chore, Self::with_local, Bound::Ignore, Tick::NEVER),
+        }
+    }
+
+    /// A task that passes the loop which runs it to `task`.
+    pub(super) fn with_local(task: impl FnOnce(&LocalExecutor) + Send + 'static) -> Task {
+        Task::new(|| task(&LocalExecutor::current().expect("tasks run on their loop")))
+    }
+
+    /// Has a future polled again, unless the loop is about to drop it.
+    pub(crate) fn queue_poll(&self, future: Key) {
+        if let Some(local) = self.local() {
+            local.push_poll(future);
+        } else if let Some(inbox) = self.inbox().open() {
+            inbox.push(Message::Poll(future), Tick::ORIGIN);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The side of a loop that only its own thread touches. Nothing here takes a lock, except to
+//! collect what other threads have sent, and no borrow is held while user code runs.
+
+mod current;
+mod futures;
+mod jobs;
+mod listeners;
+mod registry;
+mod task_list;
+mod teardown;
+mod timer_queue;
+mod timers;
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::fmt;
+use std::rc::Rc;
+use std::time::Instant;
+
+pub use self::futures::LocalJoinHandle;
+use self::futures::Spawned;
+use self::jobs::Job;
+pub(crate) use self::registry::Key;
+use self::registry::Registry;
+use self::task_list::TaskList;
+pub use self::task_list::{HookId, TailTaskId};
+use self::teardown::Phase;
+use self::timer_queue::TimerQueue;
+use self::timers::Action;
+pub use self::timers::TimerId;
+use crate::executor::{Message, shut_down};
+use crate::task::LocalTask;
+use crate::time::Timeline;
+use crate::{EventExecutor, Result, SingleThreadEventExecutor};
+
+/// A collection keeps room for this many entries, and gives back what a spike added.
+const RETAINED_CAPACITY: usize = 4096;
+
+/// A loop as its own thread sees it: it takes closures and futures that are not `Send`.
+///
+/// They share one queue with those sent through the [handle](Self::handle), and cost no lock.
+///
+/// ```
+/// use std::rc::Rc;
+/// use nioxide_executor_core::{DefaultEventExecutorGroup, EventExecutorGroup, LocalExecutor};
+///
+/// let group = DefaultEventExecutorGroup::new(1)?;
+/// let queued = group.submit(|| {
+///     let local = LocalExecutor::current().expect("this is a loop's thread");
+///     let greeting = Rc::new("hello");
+///     local.execute(move || println!("{greeting}")).is_ok()
+/// });
+/// assert!(queued.wait()?);
+/// # Ok::<(), nioxide_executor_core::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct LocalExecutor(Rc<Core>);
+
+struct Core {
+    handle: SingleThreadEventExecutor,
+    jobs: RefCell<VecDeque<Job>>,
+    /// Empty, and ready to be swapped with the inbox's messages.
+    spare_messages: Cell<Vec<Message>>,
+    /// The tasks among the jobs, and the tail tasks.
+    pending_tasks: Cell<usize>,
+    /// Whether a task has run since the run loop last asked.
+    ran_task: Cell<bool>,
+    tail_tasks: TaskList,
+    hooks: TaskList,
+    timers: RefCell<TimerQueue<Action>>,
+    futures: RefCell<Registry<Option<Spawned>>>,
+    listeners: RefCell<Registry<LocalTask>>,
+    phase: Cell<Phase>,
+}
+
+impl LocalExecutor {
+    pub(crate) fn new(handle: SingleThreadEventExecutor) -> Self {
+        Self(Rc::new(Core {
+            handle,
+            jobs: RefCell::default(),
+            spare_messages: Cell::default(),
+            pending_tasks: Cell::new(0),
+            ran_task: Cell::new(false),
+            tail_tasks: TaskList::default(),
+            hooks: TaskList::default(),
+            timers: RefCell::new(TimerQueue::new()),
+            futures: RefCell::new(Registry::new()),
+            listeners: RefCell::new(Registry::new()),
+            phase: Cell::new(Phase::Running),
+        }))
+    }
+
+    /// The handle to this loop that other threads can use.
+    #[inline]
+    pub fn handle(&self) -> &SingleThreadEventExecutor {
+        &self.0.handle
+    }
+
+    /// The time on the loop's clock.
+    #[inline]
+    pub fn now(&self) -> Instant {
+        self.timeline().instant()
+    }
+
+    #[inline]
+    pub(crate) fn timeline(&self) -> &Timeline {
+        self.handle().timeline()
+    }
+
+    #[inline]
+    pub(crate) fn is_open(&self) -> bool {
+        !self.handle().is_shutdown()
+    }
+
+    #[inline]
+    fn ensure_open(&self) -> Result<()> {
+        if self.is_open() { Ok(()) } else { Err(shut_down()) }
+    }
+}
+
+impl fmt::Debug for LocalExecutor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LocalExecutor")
+            .field("state", &self.handle().state())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,187 @@
+//! Setting, cancelling and firing timers.
+
+use std::task::Waker;
+use std::time::Duration;
+
+use super::jobs::Job;
+use super::{Key, LocalExecutor};
+use crate::task::InlineFn;
+use crate::time::{Cadence, Tick};
+use crate::{Result, unwind};
+
+/// Timers can be many and long-lived, so they keep less room for a closure than tasks do.
+const TIMER_WORDS: usize = 4;
+
+/// Names a timer to the loop that set it. It is harmless once that timer is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TimerId(Key);
+
+/// What a timer does when it fires.
+pub(super) enum Action {
+    Call(InlineFn<TIMER_WORDS>),
+    Wake(Waker),
+    /// `None` while it runs.
+    Repeat(Option<Box<Periodic<dyn FnMut() -> bool>>>),
+}
+
+pub(super) struct Periodic<F: ?Sized> {
+    deadline: Tick,
+    cadence: Cadence,
+    /// Returns whether to go on.
+    task: F,
+}
+
+impl LocalExecutor {
+    /// Runs a task once `delay` has passed. A huge delay means never.
+    ///
+    /// Timers never fire early. They join the back of the task queue by deadline, and ties in the
+    /// order of scheduling. The end of the loop drops the closure. One of up to four words costs
+    /// no allocation.
+    #[inline]
+    pub fn schedule(&self, delay: Duration, task: impl FnOnce() + 'static) -> Result<TimerId> {
+        self.schedule_at(self.timeline().now().after(delay), task)
+    }
+
+    /// Runs a task after `initial_delay`, and then each `period` after the previous deadline.
+    /// Lateness does not add up: after a stall, the missed runs come back to back.
+    ///
+    /// It repeats until it is cancelled or panics. A zero period is an error.
+    pub fn schedule_at_fixed_rate(
+        &self,
+        initial_delay: Duration,
+        period: Duration,
+        task: impl FnMut() + 'static,
+    ) -> Result<TimerId> {
+        self.repeat_after(initial_delay, Cadence::FixedRate(period), task)
+    }
+
+    /// Like [`schedule_at_fixed_rate`](Self::schedule_at_fixed_rate), but each `delay` counts from
+    /// the end of the previous run.
+    pub fn schedule_with_fixed_delay(
+        &self,
+        initial_delay: Duration,
+        delay: Duration,
+        task: impl FnMut() + 'static,
+    ) -> Result<TimerId> {
+        self.repeat_after(initial_delay, Cadence::FixedDelay(delay), task)
+    }
+
+    /// Stops a timer and drops its closure. Returns whether that prevented a run.
+    ///
+    /// A one-shot timer can be cancelled until it begins; a periodic one also from its own task.
+    pub fn cancel_timer(&self, id: TimerId) -> bool {
+        let action = self.0.timers.borrow_mut().remove(id.0);
+        action.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn schedule_at(
+        &self,
+        deadline: Tick,
+        task: impl FnOnce() + 'static,
+    ) -> Result<TimerId> {
+        self.set_timer(deadline, Action::Call(InlineFn::new(task)))
+    }
+
+    fn repeat_after(
+        &self,
+        initial_delay: Duration,
+        cadence: Cadence,
+        mut task: impl FnMut() + 'static,
+    ) -> Result<TimerId> {
+        let first = self.timeline().now().after(initial_delay);
+        self.repeat_from(first, cadence.checked()?, move || {
+            task();
+            true
+        })
+    }
+
+    /// Repeats `task` for as long as it returns `true`.
+    pub(crate) fn repeat_from(
+        &self,
+        deadline: Tick,
+        cadence: Cadence,
+        task: impl FnMut() -> bool + 'static,
+    ) -> Result<TimerId> {
+        let periodic = Box::new(Periodic { deadline, cadence, task });
+        self.set_timer(deadline, Action::Repeat(Some(periodic)))
+    }
+
+    pub(crate) fn wake_at(&self, deadline: Tick, waker: Waker) -> Result<TimerId> {
+        self.set_timer(deadline, Action::Wake(waker))
+    }
+
+    /// Returns whether the timer, which `wake_at` set, is still waiting.
+    pub(crate) fn replace_timer_waker(&self, id: TimerId, waker: &Waker) -> bool {
+        let mut waker = waker.clone();
+        let mut timers = self.0.timers.borrow_mut();
+        let Some(Action::Wake(stored)) = timers.get_mut(id.0) else { return false };
+        std::mem::swap(stored, &mut waker);
+        true
+    }
+
+    fn set_timer(&self, deadline: Tick, action: Action) -> Result<TimerId> {
+        self.ensure_open()?;
+        Ok(TimerId(self.0.timers.borrow_mut().insert(deadline, action)))
+    }
+
+    pub(crate) fn next_deadline(&self) -> Tick {
+        self.0.timers.borrow_mut().next_deadline()
+    }
+
+    /// Reads the clock only if there is a timer.
+    pub(crate) fn queue_due_timers(&self) {
+        if self.next_deadline() == Tick::NEVER {
+            return;
+        }
+        let now = self.timeline().now();
+        let mut timers = self.0.timers.borrow_mut();
+        while let Some(timer) = timers.pop_due(now) {
+            self.push_job(Job::Fire(timer));
+        }
+    }
+
+    pub(super) fn fire_timer(&self, key: Key) {
+        let mut timers = self.0.timers.borrow_mut();
+        let action = match timers.get_mut(key) {
+            Some(Action::Repeat(periodic)) => Some(Action::Repeat(periodic.take())),
+            _ => timers.remove(key),
+        };
+        drop(timers);
+        match action {
+            Some(Action::Call(task)) => task.call(),
+            Some(Action::Wake(waker)) => waker.wake(),
+            Some(Action::Repeat(Some(periodic))) => self.fire_periodic(key, periodic),
+            Some(Action::Repeat(None)) | None => {}
+        }
+    }
+
+    fn fire_periodic(&self, key: Key, mut periodic: Box<Periodic<dyn FnMut() -> bool>>) {
+        if !unwind::catch("a timer", &mut periodic.task).unwrap_or(false) {
+            self.cancel_timer(TimerId(key));
+            return;
+        }
+        let deadline = periodic.cadence.next(periodic.deadline, self.timeline());
+        periodic.deadline = deadline;
+        let mut timers = self.0.timers.borrow_mut();
+        // The slot is gone if the task has cancelled itself.
+        if let Some(action) = timers.get_mut(key) {
+            *action = Action::Repeat(Some(periodic));
+            timers.arm(key, deadline);
+        }
+    }
+
+    /// Returns how many there were.
+    pub(super) fn cancel_all_timers(&self) -> usize {
+        let actions = self.0.timers.borrow_mut().take_all();
+        let count = actions.len();
+        for action in actions {
+            match action {
+                // Its future may have moved to a loop that lives on.
+                Action::Wake(waker) => unwind::contain("a waker", || waker.wake()),
+                action => unwind::discard(action),
+            }
+        }
+        count
+    }
+}

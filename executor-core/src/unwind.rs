@@ -1,0 +1,34 @@
+//! Keeps a panic in user code from taking a loop down.
+
+use std::mem;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::{Error, Result};
+
+/// Runs `code`, and turns a panic into an error. The panic is logged as one of `what`.
+#[inline]
+pub(crate) fn catch<T>(what: &'static str, code: impl FnOnce() -> T) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(code)).map_err(|payload| report(what, payload))
+}
+
+/// Runs `code`, for which a panic has nowhere to go but the log.
+#[inline]
+pub(crate) fn contain(what: &'static str, code: impl FnOnce()) {
+    _ = catch(what, code);
+}
+
+/// Drops a user's value, whose destructor may panic.
+pub(crate) fn discard<T>(value: T) {
+    contain("a destructor", || drop(value));
+}
+
+#[cold]
+fn report(what: &'static str, payload: Box<dyn std::any::Any + Send>) -> Error {
+    let error = Error::from_panic(&*payload);
+    tracing::error!("{what} {error}");
+    // The payload is a user's value too.
+    if let Err(another) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
+        mem::forget(another);
+    }
+    error
+}
