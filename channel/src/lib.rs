@@ -1,1 +1,82 @@
 //! Channels and their typed pipelines.
+//!
+//! A [`Channel`] is a socket that belongs to one event loop. What it reads passes through a
+//! [`Pipeline`] of handlers, and what they write passes back through it to the socket.
+//!
+//! ```
+//! use std::io::{Read, Write};
+//! use std::net::{SocketAddr, TcpStream};
+//! use nioxide_channel::*;
+//!
+//! fn main() -> Result<()> {
+//!     let group = NioEventLoopGroup::new(1)?;
+//!     let workers = group.group_handle();
+//!     let echo = ChannelInitializer::new(|pipeline: Pipeline| {
+//!         pipeline.on_read(|ctx, bytes| ctx.write_and_flush(bytes))
+//!     });
+//!
+//!     let listener = ChannelBuilder::tcp_listener().handler(|pipeline| {
+//!         pipeline.on_read(move |_, child| {
+//!             workers.register(&child.initializer(&echo));
+//!             Ok(())
+//!         })
+//!     });
+//!     group.register(&listener).wait()?;
+//!     listener.bind(SocketAddr::from(([127, 0, 0, 1], 0))).wait()?;
+//!
+//!     let mut client = TcpStream::connect(listener.local_addr().expect("bound"))?;
+//!     let mut reply = [0; 4];
+//!     client.write_all(b"ping")?;
+//!     client.read_exact(&mut reply)?;
+//!     assert_eq!(&reply, b"ping");
+//!     group.shutdown_gracefully().wait()
+//! }
+//! ```
+//!
+//! # The parts
+//!
+//! | to | use |
+//! |---|---|
+//! | handle events | [`InboundHandler`], [`OutboundHandler`], [`DuplexHandler`], [`HandlerContext`] |
+//! | frame a byte stream | [`Decoder`], [`Encoder`] |
+//! | build a pipeline, or change a running one | [`Pipeline`], [`ChannelInitializer`], [`Edit`] |
+//! | act on a channel from any thread | [`Channel`], [`Writer`], [`HandlerHandle`] |
+//! | push back on a peer | [`Channel::is_writable`], [`ReadPause`], [`link`] |
+//! | change a limit or a socket option | [`ChannelOption`] |
+//! | make and register a channel by hand | [`ChannelBuilder`], [`RegisterChannel`] |
+//! | test handlers without a socket | [`EmbeddedChannel`] |
+
+#![forbid(unsafe_code)]
+
+mod address;
+mod embedded;
+mod handle;
+mod handler;
+mod pipeline;
+mod settings;
+mod sync;
+mod transport;
+
+pub use address::{Address, Remote};
+pub use bytes::{self, Bytes};
+pub use embedded::EmbeddedChannel;
+pub use handle::{
+    Accepted, Channel, ChannelBuilder, ChannelId, Connecting, ReadPause, RegisterChannel, Writer,
+    channels_on_this_loop, link,
+};
+pub use handler::{
+    Context, Decoder, DuplexContext, DuplexHandler, EncodeBuffer, Encoder, InboundHandler,
+    OutboundContext, OutboundHandler,
+};
+pub use nioxide_event_loop::executor::{self, LocalExecutor, Rejected};
+pub use nioxide_event_loop::{
+    self as event_loop, Error, ErrorKind, EventExecutor, EventExecutorGroup, EventLoop,
+    EventLoopGroup, EventLoopGroupHandle, EventLoopHandle, NioEventLoopGroup, PromiseFuture,
+    Result,
+};
+pub use pipeline::{
+    ChannelFuture, ChannelInitializer, ChannelPromise, CloseReason, Edit, FinishedPipeline,
+    HandlerContext, HandlerHandle, HandlerTask, IntoPipeline, LivePipeline, Pipeline,
+};
+pub use settings::{AttributeKey, Attributes, ChannelConfig, ChannelOption};
+pub use transport::{ChannelUnsafe, UnwritableGuard};

@@ -1,0 +1,143 @@
+//! The back end of an embedded channel: a socket made of two queues.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::io;
+use std::net::Shutdown;
+use std::rc::Rc;
+use std::task::Poll;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use nioxide_event_loop::seam::{
+    OnConnected, SendBatch, SocketBackend, SocketKey, SocketKind, SocketOwner,
+};
+use nioxide_event_loop::{Error, ErrorKind, Result};
+use socket2::{SockAddr, Socket};
+
+const KEY: SocketKey = SocketKey(0);
+
+#[derive(Default)]
+pub(super) struct Wire {
+    owner: RefCell<Option<Rc<dyn SocketOwner>>>,
+    wants_read: Cell<bool>,
+    is_suspended: Cell<bool>,
+    /// What the peer has sent and the channel has not read.
+    pub(super) arrivals: RefCell<VecDeque<Arrival>>,
+    /// What the channel has sent and the test has not taken.
+    pub(super) sent: RefCell<BytesMut>,
+    pub(super) is_peer_stalled: Cell<bool>,
+    pub(super) has_fin: Cell<bool>,
+    pending_send: RefCell<Option<SendBatch>>,
+}
+
+pub(super) enum Arrival {
+    Bytes(Bytes),
+    Eof,
+    Failure(io::Error),
+}
+
+impl Wire {
+    /// Completes one thing that a real back end would, and says whether there was any.
+    pub(super) fn step(&self) -> bool {
+        let owner = self.owner.borrow().clone().filter(|_| !self.is_suspended.get());
+        let Some(owner) = owner else { return false };
+        let unblocked = self.pending_send.borrow_mut().take_if(|_| !self.is_peer_stalled.get());
+        if let Some(mut batch) = unblocked {
+            let sent = self.transmit(&mut batch);
+            owner.sent(batch, Ok(sent));
+            return true;
+        }
+        let arrival = self.arrivals.borrow_mut().pop_front_if(|_| self.wants_read.get());
+        let Some(arrival) = arrival else { return false };
+        if let Arrival::Bytes(bytes) = &arrival {
+            owner.received(bytes.clone());
+        }
+        owner.burst_ended();
+        match arrival {
+            Arrival::Bytes(_) => {}
+            Arrival::Eof => owner.eof(),
+            Arrival::Failure(error) => {
+                self.wants_read.set(false);
+                owner.read_failed(error);
+            }
+        }
+        true
+    }
+
+    fn transmit(&self, batch: &mut SendBatch) -> usize {
+        let mut sent = self.sent.borrow_mut();
+        batch.drain(..).inspect(|chunk| sent.extend_from_slice(chunk)).map(|it| it.len()).sum()
+    }
+}
+
+fn no_network() -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, "an embedded channel has no network")
+}
+
+impl SocketBackend for Wire {
+    fn register(&self, owner: Rc<dyn SocketOwner>) -> Result<SocketKey> {
+        match &mut *self.owner.borrow_mut() {
+            Some(_) => Err(Error::with_source(ErrorKind::Io, "cannot connect", no_network())),
+            vacant => {
+                *vacant = Some(owner);
+                Ok(KEY)
+            }
+        }
+    }
+
+    fn open(&self, _: SocketKey, _: Socket, _: SocketKind) -> io::Result<()> {
+        Err(no_network())
+    }
+
+    fn set_suspended(&self, _: SocketKey, suspended: bool) -> io::Result<()> {
+        self.is_suspended.set(suspended);
+        Ok(())
+    }
+
+    fn connect(&self, _: Socket, _: &SockAddr, _: OnConnected) -> io::Result<SocketKey> {
+        Err(no_network())
+    }
+
+    fn cancel_connect(&self, _: SocketKey) {}
+
+    fn want_read(&self, _: SocketKey, per_burst: u8) {
+        self.wants_read.set(per_burst > 0);
+    }
+
+    fn send(&self, _: SocketKey, batch: &mut SendBatch) -> Poll<io::Result<usize>> {
+        if self.is_peer_stalled.get() {
+            self.pending_send.replace(Some(std::mem::take(batch)));
+            return Poll::Pending;
+        }
+        Poll::Ready(Ok(self.transmit(batch)))
+    }
+
+    fn shutdown(&self, _: SocketKey, how: Shutdown) -> io::Result<()> {
+        match how {
+            Shutdown::Read => self.arrivals.borrow_mut().push_back(Arrival::Eof),
+            Shutdown::Write | Shutdown::Both => self.has_fin.set(true),
+        }
+        Ok(())
+    }
+
+    fn with_socket(
+        &self,
+        _: SocketKey,
+        _: &mut dyn FnMut(&Socket) -> io::Result<()>,
+    ) -> io::Result<()> {
+        Err(io::ErrorKind::NotConnected.into())
+    }
+
+    fn unacknowledged(&self, _: SocketKey) -> Option<usize> {
+        None
+    }
+
+    fn close(&self, key: SocketKey, _: Option<Duration>) -> Poll<io::Result<()>> {
+        if key == KEY {
+            self.has_fin.set(true);
+            drop((self.owner.take(), self.pending_send.take()));
+        }
+        Poll::Ready(Ok(()))
+    }
+}

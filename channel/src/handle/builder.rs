@@ -1,0 +1,171 @@
+//! Making a channel, before it has a loop.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use nioxide_event_loop::Error;
+use parking_lot::Mutex;
+use socket2::Socket;
+
+use super::shared::{Guarded, Shared};
+use super::{Blueprint, Channel, ChannelId, Initializer, Kind, Lifecycle};
+use crate::pipeline::run_initializer;
+use crate::{
+    Address, AttributeKey, Attributes, ChannelConfig, ChannelInitializer, ChannelOption,
+    CloseReason, IntoPipeline, Pipeline,
+};
+
+/// What a listener's pipeline reads: a connection that awaits its handlers and its loop. Dropping
+/// it closes the connection.
+pub type Accepted = ChannelBuilder<Bytes, Bytes>;
+
+/// A channel that has yet to be given its pipeline. `In` and `Out` are the types at the socket's
+/// end of that pipeline.
+///
+/// Options and attributes are in place before the initializer runs. An invalid option leaves the
+/// channel closed, and its registration fails with that error.
+#[must_use = "a channel does nothing until it has a handler and is registered"]
+pub struct ChannelBuilder<In = Bytes, Out = Bytes> {
+    kind: Kind,
+    config: Option<ChannelConfig>,
+    invalid_option: Option<Error>,
+    attributes: Attributes,
+    socket: Option<Socket>,
+    connect_from: Option<Address>,
+    local_addr: Option<Address>,
+    peer_addr: Option<Address>,
+    parent: Option<Channel>,
+    head: PhantomData<fn(Out) -> In>,
+}
+
+impl ChannelBuilder<Bytes, Bytes> {
+    /// A TCP client. It gets its socket when it binds or connects.
+    pub fn tcp_stream() -> Self {
+        Self::new(Kind::Client)
+    }
+
+    /// Makes a client connect from `local`. A failure to bind it fails the connect.
+    pub fn connect_from(self, local: impl Into<Address>) -> Self {
+        Self { connect_from: Some(local.into()), ..self }
+    }
+
+    /// The address of the peer, if this is an accepted connection.
+    pub fn peer_addr(&self) -> Option<Address> {
+        self.peer_addr.clone()
+    }
+
+    pub(crate) fn accepted(
+        socket: Option<Socket>,
+        local_addr: Option<Address>,
+        peer_addr: Option<Address>,
+        parent: Option<Channel>,
+    ) -> Self {
+        Self { socket, local_addr, peer_addr, parent, ..Self::new(Kind::Accepted) }
+    }
+}
+
+impl ChannelBuilder<Accepted, Infallible> {
+    /// A TCP listener. It gets its socket when it binds.
+    pub fn tcp_listener() -> Self {
+        Self::new(Kind::Listener)
+    }
+}
+
+impl<In: 'static, Out: 'static> ChannelBuilder<In, Out> {
+    /// Sets an option.
+    pub fn option(mut self, option: ChannelOption) -> Self {
+        match self.config.take().unwrap_or_default().with(option) {
+            Ok(config) => self.config = Some(config),
+            Err(error) => _ = self.invalid_option.get_or_insert(error),
+        }
+        self
+    }
+
+    /// Sets those options of `config` that have not been set. Channels that are given nothing else
+    /// share its memory.
+    pub fn default_options(mut self, config: &ChannelConfig) -> Self {
+        let own = self.config.replace(config.clone());
+        own.iter().flat_map(ChannelConfig::options).copied().fold(self, Self::option)
+    }
+
+    /// Sets an attribute.
+    pub fn attr<T: Send + Sync + 'static>(mut self, key: AttributeKey<T>, value: T) -> Self {
+        self.attributes.set(key, value);
+        self
+    }
+
+    /// Sets those of `attributes` that have not been set.
+    pub fn default_attrs(mut self, attributes: &Attributes) -> Self {
+        self.attributes.fill_from(attributes);
+        self
+    }
+
+    /// Makes the channel. `build` runs on its loop, when it is first registered.
+    pub fn handler<P: IntoPipeline>(
+        self,
+        build: impl FnOnce(Pipeline<In, Out>) -> P + Send + 'static,
+    ) -> Channel {
+        self.build(Some(Initializer::Once(Box::new(|channel| run_initializer(channel, build)))))
+    }
+
+    /// [`handler`](Self::handler), with an initializer that other channels share.
+    pub fn initializer(self, initializer: &ChannelInitializer<In, Out>) -> Channel {
+        self.build(Some(Initializer::Shared(Arc::clone(&initializer.build))))
+    }
+
+    fn new(kind: Kind) -> Self {
+        Self {
+            kind,
+            config: None,
+            invalid_option: None,
+            attributes: Attributes::new(),
+            socket: None,
+            connect_from: None,
+            local_addr: None,
+            peer_addr: None,
+            parent: None,
+            head: PhantomData,
+        }
+    }
+
+    pub(crate) fn build(self, initializer: Option<Initializer>) -> Channel {
+        let Self { socket, connect_from, .. } = self;
+        let guarded = Guarded {
+            config: self.config.unwrap_or_default(),
+            attributes: self.attributes,
+            local_addr: self.local_addr,
+            peer_addr: self.peer_addr,
+            blueprint: Some(Box::new(Blueprint { socket, connect_from, initializer })),
+            home: None,
+            is_claimed: false,
+            close_reason: None,
+            is_socket_closed: false,
+            watchers: None,
+        };
+        let channel = Channel(Arc::new(Shared {
+            id: ChannelId::next(),
+            kind: self.kind,
+            parent: self.parent,
+            lifecycle: Lifecycle::NEW.0.into(),
+            slot: u32::MAX.into(),
+            flow: Default::default(),
+            guarded: Mutex::new(guarded),
+        }));
+        if let Some(error) = self.invalid_option {
+            channel.discard(CloseReason::Error(error));
+        }
+        channel
+    }
+}
+
+impl<In, Out> fmt::Debug for ChannelBuilder<In, Out> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ChannelBuilder")
+            .field("kind", &self.kind)
+            .field("peer", &self.peer_addr)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,303 @@
+//! The untyped handle of a channel.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use nioxide_event_loop::{EventLoopHandle, PromiseFuture, Result};
+
+use super::shared::Shared;
+use super::{Phase, ReadPause, Writer};
+use crate::pipeline::{Anchor, Operation};
+use crate::{
+    Address, AttributeKey, Attributes, ChannelConfig, ChannelFuture, ChannelOption, ChannelPromise,
+    CloseReason, LivePipeline, Remote,
+};
+
+/// A socket and its pipeline, as any thread sees them.
+///
+/// Clones are equal, and dropping them all does not close a registered channel. A call made on the
+/// channel's loop takes effect at once; from another thread it becomes a task, and each thread's
+/// calls keep their order. Operations start at the tail of the pipeline, and cancelling the future
+/// of one that has not reached the transport withdraws it.
+#[derive(Clone)]
+pub struct Channel(pub(super) Arc<Shared>);
+
+/// Tells a channel from every other in the process, past and present.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ChannelId(u64);
+
+/// Identity and state.
+impl Channel {
+    /// Its unique id.
+    pub fn id(&self) -> ChannelId {
+        self.0.id
+    }
+
+    /// The listener that accepted it.
+    pub fn parent(&self) -> Option<&Channel> {
+        self.0.parent.as_ref()
+    }
+
+    /// The loop that it was registered with.
+    pub fn event_loop(&self) -> Option<EventLoopHandle> {
+        self.guarded().home.as_ref()?.event_loop.clone()
+    }
+
+    /// Its own address, once it is bound or connected.
+    pub fn local_addr(&self) -> Option<Address> {
+        self.guarded().local_addr.clone()
+    }
+
+    /// The peer's address, once it is connected.
+    pub fn peer_addr(&self) -> Option<Address> {
+        self.guarded().peer_addr.clone()
+    }
+
+    /// Whether it has not closed yet. It stays open while a close sends what is queued.
+    pub fn is_open(&self) -> bool {
+        !self.lifecycle().is_closed()
+    }
+
+    /// Whether it is on a loop's selector.
+    pub fn is_registered(&self) -> bool {
+        self.lifecycle().is_registered()
+    }
+
+    /// Whether it is connected or listening, and has not begun to close.
+    pub fn is_active(&self) -> bool {
+        self.lifecycle().phase() == Phase::Active
+    }
+
+    /// Whether the peer's EOF has reached the end of the pipeline.
+    pub fn is_input_shutdown(&self) -> bool {
+        self.lifecycle().is_input_ended()
+    }
+
+    /// Whether writes are refused, after a shutdown of the output or a close.
+    pub fn is_output_shutdown(&self) -> bool {
+        self.lifecycle().is_output_closed()
+    }
+
+    /// Why it closed, or has begun to.
+    pub fn close_reason(&self) -> Option<CloseReason> {
+        self.guarded().close_reason.clone()
+    }
+
+    /// Succeeds once it has closed, whatever the reason. It cannot be cancelled.
+    pub fn closed(&self) -> ChannelFuture {
+        let (promise, _) = self.new_promise();
+        promise.set_uncancellable();
+        let mut guarded = self.guarded();
+        if guarded.is_socket_closed {
+            promise.try_complete(Ok(()));
+            return promise.future();
+        }
+        guarded.watchers.get_or_insert_default().closed.get_or_insert(promise).future()
+    }
+}
+
+/// Options and attributes.
+impl Channel {
+    /// Its options at this moment.
+    pub fn config(&self) -> ChannelConfig {
+        self.guarded().config.clone()
+    }
+
+    /// Changes an option of a registered channel. Before that, use
+    /// [`ChannelBuilder::option`](crate::ChannelBuilder::option).
+    pub fn set_option(&self, option: ChannelOption) -> ChannelFuture {
+        let (promise, future) = self.new_promise();
+        promise.set_uncancellable();
+        self.route(move |local| {
+            _ = promise.try_complete(local.and_then(|it| it.set_option(option)))
+        });
+        future
+    }
+
+    /// A copy of the attribute under `key`.
+    pub fn attr<T: Clone + Send + Sync + 'static>(&self, key: AttributeKey<T>) -> Option<T> {
+        let attributes = self.guarded().attributes.clone();
+        attributes.get(key).cloned()
+    }
+
+    /// Puts `value` under `key`, in place of what was there.
+    pub fn set_attr<T: Send + Sync + 'static>(&self, key: AttributeKey<T>, value: T) {
+        self.change_attributes(|attributes| attributes.set(key, value));
+    }
+
+    /// Removes the attribute under `key`.
+    pub fn remove_attr<T: Send + Sync + 'static>(&self, key: AttributeKey<T>) {
+        self.change_attributes(|attributes| attributes.remove(key));
+    }
+
+    fn change_attributes(&self, change: impl FnOnce(&mut Attributes)) {
+        let mut guarded = self.guarded();
+        // Keeps a displaced value alive, so that its `Drop` runs outside the lock.
+        let old = guarded.attributes.clone();
+        change(&mut guarded.attributes);
+        drop((guarded, old));
+    }
+}
+
+/// Flow control.
+impl Channel {
+    /// Whether writing more is wise: the output is open, and the bytes that wait to be sent have
+    /// not passed the [high water mark](ChannelOption::WaterMarks).
+    ///
+    /// It is advice: writes are refused only at a [much higher limit](ChannelOption::MaxPendingBytes).
+    /// Each flip while the output is open brings `channel_writability_changed`.
+    #[inline]
+    pub fn is_writable(&self) -> bool {
+        !self.flow().is_unwritable() && !self.is_output_shutdown()
+    }
+
+    /// The bytes that wait to be sent, flushed or not, and in tasks from other threads. Each write
+    /// with a promise or in a task counts a little more, for its bookkeeping.
+    pub fn pending_bytes(&self) -> usize {
+        self.flow().pending()
+    }
+
+    /// How many more bytes would make it unwritable; zero if it is.
+    pub fn bytes_before_unwritable(&self) -> usize {
+        let high = self.guarded().config.settings().water_marks.high;
+        let room = high.saturating_sub(self.pending_bytes()).saturating_add(1);
+        if self.is_writable() { room } else { 0 }
+    }
+
+    /// Stops reading, or accepting, until the guard is dropped.
+    ///
+    /// Decoders stop between two messages. What has arrived is held, with the peer's EOF behind
+    /// it. Pauses are counted, so one owner cannot undo another's.
+    pub fn pause_reading(&self) -> ReadPause {
+        ReadPause::new(self)
+    }
+
+    /// Asks for one delivery, while [auto-read](ChannelOption::AutoRead) is off. Requests do not
+    /// add up.
+    pub fn read(&self) {
+        self.tell(|local| local.start(Anchor::Tail, Operation::Read));
+    }
+}
+
+/// Operations.
+impl Channel {
+    /// A handle that writes at the tail of the pipeline. Its writes fail unless the last stage
+    /// takes `M`.
+    pub fn writer<M: 'static>(&self) -> Writer<M> {
+        Writer::new(self, Anchor::Tail)
+    }
+
+    /// Runs `visit` on the channel's loop, in a task of its own. This is how other threads edit a
+    /// pipeline, whose handlers cannot leave theirs.
+    pub fn with_pipeline<T: Send + 'static>(
+        &self,
+        visit: impl FnOnce(LivePipeline<'_>) -> Result<T> + Send + 'static,
+    ) -> PromiseFuture<T> {
+        self.submit(|local| visit(LivePipeline::new(local)))
+    }
+
+    /// Makes a listener listen on `local`, or chooses the address that a client connects from.
+    pub fn bind(&self, local: impl Into<Address>) -> ChannelFuture {
+        let local = local.into();
+        self.start(|promise| Operation::bind(local, promise))
+    }
+
+    /// Connects to `remote`, trying each of its addresses. Failure closes the channel, and so
+    /// does cancelling the future once the attempt has begun.
+    pub fn connect(&self, remote: impl Into<Remote>) -> ChannelFuture {
+        let remote = remote.into();
+        self.start(|promise| Operation::connect(remote, promise))
+    }
+
+    /// Sends what has been written, flushed or not, and then FIN. Reading goes on, and the channel
+    /// closes once the peer's stream has ended too.
+    pub fn shutdown_output(&self) -> ChannelFuture {
+        self.start(Operation::ShutdownOutput)
+    }
+
+    /// Ends the input: the pipeline gets what has arrived, and then EOF.
+    pub fn shutdown_input(&self) -> ChannelFuture {
+        self.submit(|local| local.shutdown_input())
+    }
+
+    /// Sends what has been written, flushed or not, and then closes. Every caller's future
+    /// succeeds; [`close_reason`](Self::close_reason) tells whether the bytes got out.
+    pub fn close(&self) -> ChannelFuture {
+        let (promise, future) = self.new_promise();
+        let channel = self.clone();
+        self.route(move |local| match local {
+            Ok(local) => local.start(Anchor::Tail, Operation::Close(ChannelPromise::new(promise))),
+            Err(_) => {
+                channel.discard(CloseReason::Local);
+                channel.closed().cascade(promise);
+            }
+        });
+        future
+    }
+
+    /// Ends the connection. For a stream that is [`close`](Self::close).
+    pub fn disconnect(&self) -> ChannelFuture {
+        self.close()
+    }
+
+    /// Closes at once, past all handlers. If that drops queued bytes, the peer gets a reset, so
+    /// that it cannot take what it received for the whole.
+    pub fn abort(&self) -> ChannelFuture {
+        self.abort_for(CloseReason::Aborted);
+        self.closed()
+    }
+
+    pub(crate) fn abort_for(&self, reason: CloseReason) {
+        let channel = self.clone();
+        self.route(move |local| match local {
+            Ok(local) => local.abort(reason),
+            Err(_) => channel.discard(reason),
+        });
+    }
+
+    /// Takes the channel off its loop's selector. It keeps its socket and its handlers, and may
+    /// be registered again with the same loop.
+    pub fn deregister(&self) -> ChannelFuture {
+        if self.is_open() { self.start(Operation::Deregister) } else { self.closed() }
+    }
+}
+
+impl PartialEq for Channel {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Channel {}
+
+impl Hash for Channel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id().hash(state);
+    }
+}
+
+impl fmt::Debug for Channel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Channel")
+            .field("id", &self.id().0)
+            .field("phase", &self.lifecycle().phase())
+            .field("local", &self.local_addr())
+            .field("peer", &self.peer_addr())
+            .finish()
+    }
+}
+
+impl ChannelId {
+    pub(super) fn next() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+impl fmt::Display for ChannelId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,85 @@
+//! The future of a connect that owns its channel.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use nioxide_event_loop::Result;
+
+use super::{Channel, Writer};
+use crate::{ChannelFuture, Remote};
+
+/// A connect in progress. It yields a [`Writer`] for the tail of the new channel's pipeline.
+///
+/// Dropping it before it has yielded cancels the connect and closes the channel.
+#[must_use = "dropping this cancels the connect"]
+pub struct Connecting<M> {
+    writer: Writer<M>,
+    connected: ChannelFuture,
+    is_wanted: bool,
+}
+
+impl<M: 'static> Connecting<M> {
+    /// Connects `channel`, which has been given to a loop and whose last stage takes `M`.
+    pub fn start(channel: &Channel, remote: impl Into<Remote>) -> Self {
+        Self { writer: channel.writer(), connected: channel.connect(remote), is_wanted: false }
+    }
+
+    /// Blocks until the connect has ended. On a loop's thread that is an error.
+    pub fn wait(mut self) -> Result<Writer<M>> {
+        let outcome = self.connected.clone().wait();
+        self.finish(outcome)
+    }
+
+    /// [`wait`](Self::wait), but gives the connect up after `timeout`.
+    pub fn wait_timeout(mut self, timeout: Duration) -> Result<Writer<M>> {
+        let outcome = self.connected.clone().wait_timeout(timeout);
+        self.finish(outcome)
+    }
+
+    /// Lets the connect go on unattended, for a channel whose handlers do all the work.
+    pub fn detach(mut self) -> ChannelFuture {
+        self.is_wanted = true;
+        self.connected.clone()
+    }
+
+    /// The channel, which is not connected yet.
+    pub fn channel(&self) -> &Channel {
+        self.writer.channel()
+    }
+
+    /// The writer that this will yield. A flush before the channel is connected fails.
+    pub fn writer(&self) -> Writer<M> {
+        self.writer.clone()
+    }
+
+    fn finish(&mut self, outcome: Result<()>) -> Result<Writer<M>> {
+        self.is_wanted = outcome.is_ok();
+        outcome.map(|()| self.writer())
+    }
+}
+
+impl<M: 'static> Future for Connecting<M> {
+    type Output = Result<Writer<M>>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let outcome = ready!(Pin::new(&mut self.connected).poll(cx));
+        Poll::Ready(self.finish(outcome))
+    }
+}
+
+impl<M> Drop for Connecting<M> {
+    fn drop(&mut self) {
+        if !self.is_wanted {
+            self.connected.cancel();
+            self.writer.channel().close();
+        }
+    }
+}
+
+impl<M> fmt::Debug for Connecting<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Connecting").field(self.writer.channel()).finish()
+    }
+}

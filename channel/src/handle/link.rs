@@ -1,0 +1,31 @@
+//! Joining two channels into a relay.
+
+use nioxide_event_loop::{Error, ErrorKind, Result};
+
+use super::Channel;
+
+/// Joins the fates of two streams that relay to each other. Moving the bytes is up to their
+/// handlers. In each direction:
+///
+/// - one does not read while the other is unwritable, or not connected yet;
+/// - when one's EOF reaches the end of its pipeline, the other's output is shut down;
+/// - when one closes, the other sends what it has queued and closes too.
+///
+/// This takes the place of [`PauseReadingAt`](crate::ChannelOption::PauseReadingAt), which would
+/// make each direction wait for the other. The two may be on different loops. It fails if either
+/// was never registered.
+pub fn link(a: &Channel, b: &Channel) -> Result<()> {
+    if let Some(stray) = [a, b].into_iter().find(|it| it.is_open() && it.executor().is_none()) {
+        let message = format!("channel {} must be registered before it is linked", stray.id());
+        return Err(Error::new(ErrorKind::NotRegistered, message));
+    }
+    for (this, peer) in [(a, b.clone()), (b, a.clone())] {
+        // From now, not from when the other loop gets to it.
+        let pause = peer.pause_reading();
+        this.route(move |local| match local {
+            Ok(local) => local.link_to(peer, pause),
+            Err(_) => _ = peer.close(),
+        });
+    }
+    Ok(())
+}

@@ -1,0 +1,23 @@
+//! The face of a channel that any thread may hold.
+
+mod builder;
+mod channel;
+mod connecting;
+pub(crate) mod flow;
+mod lifecycle;
+mod link;
+mod pause;
+mod register;
+mod route;
+mod shared;
+mod writer;
+
+pub use builder::{Accepted, ChannelBuilder};
+pub use channel::{Channel, ChannelId};
+pub use connecting::Connecting;
+pub(crate) use lifecycle::{Lifecycle, Phase};
+pub use link::link;
+pub use pause::ReadPause;
+pub use register::{RegisterChannel, channels_on_this_loop};
+pub(crate) use shared::{Blueprint, Home, Initializer, Kind};
+pub use writer::Writer;

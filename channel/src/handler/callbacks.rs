@@ -1,0 +1,167 @@
+//! The callbacks that the three handler traits share, each written once.
+
+macro_rules! lifetime_callbacks {
+    ($context:ident) => {
+        /// The handler has joined the pipeline. This comes before any other callback.
+        ///
+        /// On an error the handler is taken out again, and the error travels from the head. If the
+        /// pipeline's types do not fit without it, the channel aborts.
+        fn handler_added(&mut self, ctx: &mut $context<Self>) -> Result<()> {
+            let _ = ctx;
+            Ok(())
+        }
+
+        /// The handler has left the pipeline, or the channel has ended. This is its last callback,
+        /// and it may still pass on what it holds.
+        fn handler_removed(&mut self, ctx: &mut $context<Self>) -> Result<()> {
+            let _ = ctx;
+            Ok(())
+        }
+    };
+}
+
+macro_rules! inbound_callbacks {
+    ($context:ident) => {
+        /// A message has arrived.
+        fn channel_read(&mut self, ctx: &mut $context<Self>, message: Self::In) -> Result<()>;
+
+        /// The messages of one read burst have all been delivered.
+        fn channel_read_complete(&mut self, ctx: &mut $context<Self>) -> Result<()> {
+            ctx.fire_channel_read_complete();
+            Ok(())
+        }
+
+        /// The channel has been registered with its loop.
+        fn channel_registered(&mut self, ctx: &mut $context<Self>) -> Result<()> {
+            ctx.fire_channel_registered();
+            Ok(())
+        }
+
+        /// The channel is connected or, if it is a listener, bound.
+        fn channel_active(&mut self, ctx: &mut $context<Self>) -> Result<()> {
+            ctx.fire_channel_active();
+            Ok(())
+        }
+
+        /// The peer has finished sending, and every message before that has been delivered.
+        ///
+        /// At the end of the pipeline this closes the channel, unless half-closure is allowed. A
+        /// handler with replies still to come can keep the event, and close later.
+        fn channel_eof(&mut self, ctx: &mut $context<Self>) -> Result<()> {
+            ctx.fire_channel_eof();
+            Ok(())
+        }
+
+        /// The channel's writability has flipped. It may have flipped back since, so ask
+        /// [`is_writable`](HandlerContext::is_writable).
+        fn channel_writability_changed(&mut self, ctx: &mut $context<Self>) -> Result<()> {
+            ctx.fire_channel_writability_changed();
+            Ok(())
+        }
+
+        /// A channel that was active has closed.
+        fn channel_inactive(
+            &mut self,
+            ctx: &mut $context<Self>,
+            reason: CloseReason,
+        ) -> Result<()> {
+            ctx.fire_channel_inactive(reason);
+            Ok(())
+        }
+
+        /// The channel has left its loop's selector.
+        fn channel_unregistered(&mut self, ctx: &mut $context<Self>) -> Result<()> {
+            ctx.fire_channel_unregistered();
+            Ok(())
+        }
+
+        /// An earlier handler, or the application, has fired an event of its own.
+        fn user_event(&mut self, ctx: &mut $context<Self>, event: Box<dyn Any>) -> Result<()> {
+            ctx.fire_user_event(event);
+            Ok(())
+        }
+
+        /// The transport, an earlier handler or this one has failed.
+        ///
+        /// At the end of the pipeline the error is logged and a stream is closed. An error
+        /// returned from here goes straight there.
+        fn exception_caught(&mut self, ctx: &mut $context<Self>, error: Error) -> Result<()> {
+            ctx.fire_exception_caught(error);
+            Ok(())
+        }
+    };
+}
+
+macro_rules! outbound_callbacks {
+    ($context:ident) => {
+        /// A message is on its way out. Pass `promise` on with its last part, or
+        /// [`complete`](HandlerContext::complete) it.
+        fn write(
+            &mut self,
+            ctx: &mut $context<Self>,
+            message: Self::Write,
+            promise: ChannelPromise,
+        ) -> Result<()>;
+
+        /// How many bytes `message` counts toward writability while it waits for this handler.
+        fn size_hint(message: &Self::Write) -> usize {
+            default_size_hint(message)
+        }
+
+        /// What was written so far should be sent.
+        fn flush(&mut self, ctx: &mut $context<Self>) -> Result<()> {
+            ctx.flush();
+            Ok(())
+        }
+
+        /// Input is wanted. A handler that keeps this request stops the channel's reading.
+        fn read(&mut self, ctx: &mut $context<Self>) -> Result<()> {
+            ctx.read();
+            Ok(())
+        }
+
+        /// The channel should bind to `local`.
+        fn bind(
+            &mut self,
+            ctx: &mut $context<Self>,
+            local: Address,
+            promise: ChannelPromise,
+        ) -> Result<()> {
+            ctx.forward_bind(local, promise);
+            Ok(())
+        }
+
+        /// The channel should connect to `remote`.
+        fn connect(
+            &mut self,
+            ctx: &mut $context<Self>,
+            remote: Remote,
+            promise: ChannelPromise,
+        ) -> Result<()> {
+            ctx.forward_connect(remote, promise);
+            Ok(())
+        }
+
+        /// The output should end, after what was written so far.
+        fn shutdown_output(
+            &mut self,
+            ctx: &mut $context<Self>,
+            promise: ChannelPromise,
+        ) -> Result<()> {
+            ctx.forward_shutdown_output(promise);
+            Ok(())
+        }
+
+        /// The channel should close, after what was written so far.
+        fn close(&mut self, ctx: &mut $context<Self>, promise: ChannelPromise) -> Result<()> {
+            ctx.forward_close(promise);
+            Ok(())
+        }
+
+        /// The channel should leave its loop's selector.
+        fn deregister(&mut self, ctx: &mut $context<Self>, promise: ChannelPromise) -> Result<()> {
+            ctx.forward_deregister(promise);
+            Ok(())
+        }
+    };
+}

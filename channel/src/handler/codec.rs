@@ -1,0 +1,78 @@
+//! Turning bytes into messages and back.
+
+use bytes::Bytes;
+use nioxide_event_loop::{Error, ErrorKind, Result};
+
+use super::{EncodeBuffer, default_size_hint};
+
+/// Cuts a byte stream into messages.
+///
+/// The pipeline keeps the unread bytes and pulls one message at a time, so a pause, a close or an
+/// edit takes effect between two messages. When a decoder is removed, or a stage is put directly
+/// in front of it, its unread bytes go to the stage that now stands in its place.
+///
+/// ```
+/// use nioxide_channel::{Bytes, Decoder, EmbeddedChannel, Result};
+///
+/// struct Pairs;
+///
+/// impl Decoder for Pairs {
+///     type Message = Bytes;
+///
+///     fn decode(&mut self, input: &mut Bytes) -> Result<Option<Bytes>> {
+///         Ok((input.len() >= 2).then(|| input.split_to(2)))
+///     }
+/// }
+///
+/// let channel = EmbeddedChannel::new(|pipeline| pipeline.decoder(Pairs));
+/// channel.write_inbound("abc");
+/// channel.write_inbound("d");
+/// assert_eq!(channel.read_inbound().unwrap(), "ab");
+/// assert_eq!(channel.read_inbound().unwrap(), "cd");
+/// ```
+pub trait Decoder: 'static {
+    /// What it produces.
+    type Message: 'static;
+
+    /// Takes one message off the front of `input`, which is never empty.
+    ///
+    /// It is called again as long as it consumes bytes, with or without a message, and after an
+    /// error too. A message for which nothing was consumed is an error.
+    fn decode(&mut self, input: &mut Bytes) -> Result<Option<Self::Message>>;
+
+    /// Called once when the stream has ended, with what [`decode`](Self::decode) left, which may
+    /// be nothing. By default a partial message is an error.
+    fn decode_eof(&mut self, input: &mut Bytes) -> Result<Option<Self::Message>> {
+        match input.len() {
+            0 => Ok(None),
+            len => Err(Error::new(
+                ErrorKind::Decode,
+                format!("the stream ended inside a message, with {len} bytes unread"),
+            )),
+        }
+    }
+
+    /// How many bytes may wait without making a message; 64 MiB by default. Past that, the
+    /// pipeline gets an error and the channel closes.
+    fn max_unread_bytes(&self) -> usize {
+        64 << 20
+    }
+}
+
+/// Turns messages into bytes.
+///
+/// It writes straight into the tail of the channel's outbound buffer, so many small messages make
+/// one block and one system call.
+pub trait Encoder: 'static {
+    /// What it takes.
+    type Message: 'static;
+
+    /// Appends `message` to `output`. On an error, none of it is sent.
+    fn encode(&mut self, message: Self::Message, output: &mut EncodeBuffer) -> Result<()>;
+
+    /// How many bytes `message` counts toward writability while it waits to be encoded. The
+    /// default is the length of `Bytes`, a `String` or a `Vec<u8>`, and 256 for anything else.
+    fn size_hint(message: &Self::Message) -> usize {
+        default_size_hint(message)
+    }
+}

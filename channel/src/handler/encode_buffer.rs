@@ -1,0 +1,151 @@
+//! A queue of bytes whose small pieces are packed into blocks.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::{fmt, io, mem};
+
+use bytes::{Bytes, BytesMut};
+
+/// Up to this size, copying a piece costs less than sending it as a chunk of its own.
+const COPY_LIMIT: usize = 1 << 10;
+/// Blocks grow with the queue between these sizes, so that a short queue pins little.
+const MIN_BLOCK: usize = 4 << 10;
+const MAX_BLOCK: usize = 64 << 10;
+
+/// Where an [`Encoder`](crate::Encoder) puts its bytes. It also takes `write!`.
+#[derive(Default)]
+pub struct EncodeBuffer {
+    /// None is empty.
+    chunks: VecDeque<Bytes>,
+    /// Comes after the chunks. Its block is used again once every chunk cut from it is gone.
+    tail: BytesMut,
+    len: usize,
+}
+
+impl EncodeBuffer {
+    /// Appends a copy of `bytes`.
+    #[inline]
+    pub fn put_slice(&mut self, bytes: &[u8]) {
+        if self.tail.capacity() - self.tail.len() < bytes.len() {
+            return self.put_across_blocks(bytes);
+        }
+        self.tail.extend_from_slice(bytes);
+        self.len += bytes.len();
+    }
+
+    /// Appends `bytes`, without a copy unless they are few.
+    #[inline]
+    pub fn put_bytes(&mut self, bytes: Bytes) {
+        if bytes.len() <= COPY_LIMIT { self.put_slice(&bytes) } else { self.put_chunk(bytes) }
+    }
+
+    /// Appends formatted text; this is what `write!` calls.
+    pub fn write_fmt(&mut self, text: fmt::Arguments<'_>) -> io::Result<()> {
+        io::Write::write_fmt(self, text)
+    }
+
+    fn put_across_blocks(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            if self.tail.capacity() == self.tail.len() {
+                self.seal_tail();
+                let wanted = (self.len + bytes.len()).clamp(MIN_BLOCK, MAX_BLOCK);
+                let wanted = wanted.next_power_of_two();
+                if !self.tail.try_reclaim(wanted) {
+                    self.tail = BytesMut::with_capacity(wanted);
+                }
+            }
+            let room = self.tail.capacity() - self.tail.len();
+            let (now, later) = bytes.split_at(room.min(bytes.len()));
+            self.put_slice(now);
+            bytes = later;
+        }
+    }
+
+    /// Appends `bytes` as a chunk of their own.
+    #[inline]
+    pub(crate) fn put_chunk(&mut self, bytes: Bytes) {
+        if !bytes.is_empty() {
+            self.seal_tail();
+            self.len += bytes.len();
+            self.chunks.push_back(bytes);
+        }
+    }
+
+    #[inline]
+    fn seal_tail(&mut self) {
+        if !self.tail.is_empty() {
+            self.chunks.push_back(self.tail.split().freeze());
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Moves the first `count` bytes to the back of `batch`.
+    #[inline]
+    pub(crate) fn move_front(&mut self, mut count: usize, batch: &mut VecDeque<Bytes>) {
+        self.seal_tail();
+        self.len -= count;
+        if self.len == 0 && batch.is_empty() {
+            return mem::swap(&mut self.chunks, batch);
+        }
+        while let Some(chunk) = self.chunks.pop_front_if(|chunk| chunk.len() <= count) {
+            count -= chunk.len();
+            batch.push_back(chunk);
+        }
+        if let Some(chunk) = self.chunks.front_mut().filter(|_| count > 0) {
+            batch.push_back(chunk.split_to(count));
+        }
+    }
+
+    /// Takes the first chunk.
+    pub(crate) fn pop_chunk(&mut self) -> Option<Bytes> {
+        self.seal_tail();
+        self.chunks.pop_front().inspect(|chunk| self.len -= chunk.len())
+    }
+
+    /// Forgets all but the first `len` bytes.
+    pub(crate) fn truncate(&mut self, len: usize) {
+        self.seal_tail();
+        while let Some(mut chunk) = self.chunks.pop_back_if(|_| self.len > len) {
+            self.len -= chunk.len();
+            chunk.truncate(len.saturating_sub(self.len));
+            self.put_chunk(chunk);
+        }
+    }
+
+    /// Drops the chunks that stand at `ranges`, which are in order.
+    pub(crate) fn cut_chunks(&mut self, ranges: &[Range<usize>]) {
+        let mut ranges = ranges.iter().peekable();
+        let mut end = 0;
+        self.chunks.retain(|chunk| {
+            end += chunk.len();
+            let cut = ranges.next_if(|range| range.end == end).is_some();
+            self.len -= if cut { chunk.len() } else { 0 };
+            !cut
+        });
+    }
+
+    /// How many chunks it has room for.
+    pub(crate) fn chunk_capacity(&self) -> usize {
+        self.chunks.capacity()
+    }
+}
+
+impl io::Write for EncodeBuffer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.put_slice(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl fmt::Debug for EncodeBuffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EncodeBuffer").finish_non_exhaustive()
+    }
+}

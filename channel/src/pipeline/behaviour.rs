@@ -1,0 +1,264 @@
+//! What a node runs: the user's handler or closure behind one internal trait.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::marker::PhantomData;
+
+use bytes::Bytes;
+use nioxide_event_loop::Result;
+
+use super::stage::{MessageType, Ports, StageBase};
+use super::{ChannelPromise, Event, HandlerContext, Inbound, Operation};
+use crate::handler::default_size_hint;
+use crate::{DuplexHandler, InboundHandler, OutboundHandler};
+
+pub(crate) type ContextOf<'a, B> =
+    HandlerContext<'a, <B as Behaviour>::Handler, <B as Behaviour>::Next, <B as Behaviour>::Out>;
+
+/// A type that a behaviour has no use for is [`Infallible`].
+pub(crate) trait Behaviour: Sized + 'static {
+    /// What the user's timers and futures get as `this`.
+    type Handler: 'static;
+    type In: 'static;
+    type Next: 'static;
+    type Write: 'static;
+    type Out: 'static;
+
+    /// Whether it takes part in the inbound direction.
+    const READS: bool;
+    /// Whether it takes part in the outbound direction.
+    const TAKES_WRITES: bool;
+    /// Whether it may write, and so depends on what the stages before it take.
+    const WRITES: bool = true;
+    /// Whether events, and operations, are worth a call. If not, they pass an idle node by.
+    const WANTS_EVENTS: bool = Self::READS;
+    const WANTS_OPERATIONS: bool = Self::TAKES_WRITES;
+    /// Whether its messages come from [`pull`](Self::pull).
+    const IS_PULLED: bool = false;
+
+    const PORTS: Ports = Ports {
+        handler: MessageType::of::<Self::Handler>(),
+        reads: port::<Self::In>(Self::READS),
+        passes_on: port::<Self::Next>(Self::READS),
+        takes: port::<Self::Write>(Self::TAKES_WRITES),
+        writes: port::<Self::Out>(Self::WRITES),
+        size_hint: erased_size_hint::<Self>,
+    };
+
+    fn handler(&mut self) -> &mut Self::Handler;
+
+    fn read(&mut self, _: &mut ContextOf<Self>, _: Self::In) -> Result<()> {
+        unreachable!("only a stage that reads is linked for reads")
+    }
+
+    fn write(&mut self, _: &mut ContextOf<Self>, _: Self::Write, _: ChannelPromise) -> Result<()> {
+        unreachable!("only a stage that takes writes is linked for writes")
+    }
+
+    fn event(&mut self, ctx: &mut ContextOf<Self>, event: Event) -> Result<()> {
+        ctx.fire(event);
+        Ok(())
+    }
+
+    fn operate(&mut self, ctx: &mut ContextOf<Self>, operation: Operation) -> Result<()> {
+        ctx.forward(operation);
+        Ok(())
+    }
+
+    fn added(&mut self, _: &mut ContextOf<Self>) -> Result<()> {
+        Ok(())
+    }
+
+    fn removed(&mut self, _: &mut ContextOf<Self>) -> Result<()> {
+        Ok(())
+    }
+
+    fn size_hint(message: &Self::Write) -> usize {
+        default_size_hint(message)
+    }
+
+    /// The next thing to deliver, if its input holds one.
+    fn pull(&mut self, _: &StageBase) -> Option<Inbound<Self::Next>> {
+        None
+    }
+
+    /// Whether the stream has ended behind input that it has yet to deliver.
+    fn holds_eof(&self) -> bool {
+        false
+    }
+
+    /// Gives up the input that [`pull`](Self::pull) has not consumed.
+    fn take_unread(&mut self) -> VecDeque<Inbound<Bytes>> {
+        VecDeque::new()
+    }
+}
+
+const fn port<T: 'static>(used: bool) -> Option<MessageType> {
+    if used { Some(MessageType::of::<T>()) } else { None }
+}
+
+fn erased_size_hint<B: Behaviour>(message: &dyn Any) -> usize {
+    message.downcast_ref().map_or_else(|| default_size_hint(message), B::size_hint)
+}
+
+macro_rules! call_lifetime_callbacks {
+    () => {
+        fn handler(&mut self) -> &mut H {
+            &mut self.0
+        }
+
+        fn added(&mut self, ctx: &mut ContextOf<Self>) -> Result<()> {
+            self.0.handler_added(ctx)
+        }
+
+        fn removed(&mut self, ctx: &mut ContextOf<Self>) -> Result<()> {
+            self.0.handler_removed(ctx)
+        }
+    };
+}
+
+macro_rules! call_inbound_callbacks {
+    () => {
+        #[inline]
+        fn read(&mut self, ctx: &mut ContextOf<Self>, message: H::In) -> Result<()> {
+            self.0.channel_read(ctx, message)
+        }
+
+        #[inline]
+        fn event(&mut self, ctx: &mut ContextOf<Self>, event: Event) -> Result<()> {
+            match event {
+                Event::Registered => self.0.channel_registered(ctx),
+                Event::Active => self.0.channel_active(ctx),
+                Event::ReadComplete => self.0.channel_read_complete(ctx),
+                Event::Eof => self.0.channel_eof(ctx),
+                Event::WritabilityChanged => self.0.channel_writability_changed(ctx),
+                Event::Inactive(reason) => self.0.channel_inactive(ctx, reason),
+                Event::Unregistered => self.0.channel_unregistered(ctx),
+                Event::User(event) => self.0.user_event(ctx, event),
+                Event::Error(error) => self.0.exception_caught(ctx, error),
+            }
+        }
+    };
+}
+
+macro_rules! call_outbound_callbacks {
+    () => {
+        #[inline]
+        fn write(
+            &mut self,
+            ctx: &mut ContextOf<Self>,
+            message: H::Write,
+            promise: ChannelPromise,
+        ) -> Result<()> {
+            self.0.write(ctx, message, promise)
+        }
+
+        #[inline]
+        fn operate(&mut self, ctx: &mut ContextOf<Self>, operation: Operation) -> Result<()> {
+            match operation {
+                Operation::Bind(bind) => self.0.bind(ctx, bind.0, bind.1),
+                Operation::Connect(connect) => self.0.connect(ctx, connect.0, connect.1),
+                Operation::Read => self.0.read(ctx),
+                Operation::Flush => self.0.flush(ctx),
+                Operation::ShutdownOutput(promise) => self.0.shutdown_output(ctx, promise),
+                Operation::Close(promise) => self.0.close(ctx, promise),
+                Operation::Deregister(promise) => self.0.deregister(ctx, promise),
+                Operation::Edit(_) => unreachable!("the node passes edits on itself"),
+            }
+        }
+
+        fn size_hint(message: &H::Write) -> usize {
+            H::size_hint(message)
+        }
+    };
+}
+
+pub(crate) struct AsInbound<H>(pub(crate) H);
+
+impl<H: InboundHandler> Behaviour for AsInbound<H> {
+    type Handler = H;
+    type In = H::In;
+    type Next = H::Next;
+    type Write = Infallible;
+    type Out = H::Out;
+    const READS: bool = true;
+    const TAKES_WRITES: bool = false;
+
+    call_lifetime_callbacks!();
+    call_inbound_callbacks!();
+}
+
+pub(crate) struct AsOutbound<H>(pub(crate) H);
+
+impl<H: OutboundHandler> Behaviour for AsOutbound<H> {
+    type Handler = H;
+    type In = Infallible;
+    type Next = Infallible;
+    type Write = H::Write;
+    type Out = H::Out;
+    const READS: bool = false;
+    const TAKES_WRITES: bool = true;
+
+    call_lifetime_callbacks!();
+    call_outbound_callbacks!();
+}
+
+pub(crate) struct AsDuplex<H>(pub(crate) H);
+
+impl<H: DuplexHandler> Behaviour for AsDuplex<H> {
+    type Handler = H;
+    type In = H::In;
+    type Next = H::Next;
+    type Write = H::Write;
+    type Out = H::Out;
+    const READS: bool = true;
+    const TAKES_WRITES: bool = true;
+
+    call_lifetime_callbacks!();
+    call_inbound_callbacks!();
+    call_outbound_callbacks!();
+}
+
+/// A closure that reads. `WRITES` is off for one that cannot write, so that it fits any edit.
+pub(crate) struct Closure<F, In, Next, Out, const WRITES: bool> {
+    read: F,
+    no_handler: (),
+    types: PhantomData<fn(In) -> (Next, Out)>,
+}
+
+impl<F, In, Next, Out, const WRITES: bool> Closure<F, In, Next, Out, WRITES>
+where
+    F: FnMut(&mut HandlerContext<(), Next, Out>, In) -> Result<()>,
+{
+    pub(crate) fn new(read: F) -> Self {
+        Self { read, no_handler: (), types: PhantomData }
+    }
+}
+
+impl<F, In, Next, Out, const WRITES: bool> Behaviour for Closure<F, In, Next, Out, WRITES>
+where
+    F: FnMut(&mut HandlerContext<(), Next, Out>, In) -> Result<()> + 'static,
+    In: 'static,
+    Next: 'static,
+    Out: 'static,
+{
+    type Handler = ();
+    type In = In;
+    type Next = Next;
+    type Write = Infallible;
+    type Out = Out;
+    const READS: bool = true;
+    const TAKES_WRITES: bool = false;
+    const WRITES: bool = WRITES;
+    const WANTS_EVENTS: bool = false;
+
+    fn handler(&mut self) -> &mut () {
+        &mut self.no_handler
+    }
+
+    #[inline]
+    fn read(&mut self, ctx: &mut ContextOf<Self>, message: In) -> Result<()> {
+        (self.read)(ctx, message)
+    }
+}

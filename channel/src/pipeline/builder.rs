@@ -1,0 +1,218 @@
+//! Building a pipeline, with the compiler checking that each stage fits the one before it.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use nioxide_event_loop::Result;
+
+use super::behaviour::{AsDuplex, AsInbound, AsOutbound, Behaviour, Closure};
+use super::codec::{AsCodec, AsDecoder, AsEncoder, Input};
+use super::node::Node;
+use super::{HandlerContext, Stages};
+use crate::transport::LocalChannel;
+use crate::{Channel, Decoder, DuplexHandler, Encoder, InboundHandler, OutboundHandler};
+
+/// A pipeline under construction. At its open end it delivers `In` and takes writes of `Out`.
+///
+/// Stages are added from the socket toward the application. One that does not fit is a compile
+/// error:
+///
+/// ```compile_fail,E0271
+/// # use nioxide_channel::*;
+/// struct Greeter;
+/// impl InboundHandler for Greeter {
+///     type In = String;
+///     type Next = std::convert::Infallible;
+///     type Out = Bytes;
+///     fn channel_read(&mut self, _: &mut Context<Self>, _: String) -> Result<()> { Ok(()) }
+/// }
+///
+/// // A socket delivers `Bytes`, and nothing has made a `String` of them.
+/// EmbeddedChannel::new(|pipeline| pipeline.inbound(Greeter));
+/// ```
+#[must_use = "an initializer returns the pipeline that it built"]
+pub struct Pipeline<In = Bytes, Out = Bytes> {
+    channel: Rc<LocalChannel>,
+    stages: Stages,
+    end: PhantomData<fn(Out) -> In>,
+}
+
+impl<In: 'static, Out: 'static> Pipeline<In, Out> {
+    /// Adds a handler of inbound events.
+    pub fn inbound<H>(self, handler: H) -> Pipeline<H::Next, Out>
+    where
+        H: InboundHandler<In = In, Out = Out>,
+    {
+        self.push(AsInbound(handler))
+    }
+
+    /// Adds a handler of outbound operations.
+    pub fn outbound<H: OutboundHandler<Out = Out>>(self, handler: H) -> Pipeline<In, H::Write> {
+        self.push(AsOutbound(handler))
+    }
+
+    /// Adds a handler of both directions.
+    pub fn duplex<H>(self, handler: H) -> Pipeline<H::Next, H::Write>
+    where
+        H: DuplexHandler<In = In, Out = Out>,
+    {
+        self.push(AsDuplex(handler))
+    }
+
+    /// Adds a closure that consumes each message.
+    pub fn on_read(
+        self,
+        read: impl FnMut(&mut HandlerContext<(), Infallible, Out>, In) -> Result<()> + 'static,
+    ) -> Pipeline<Infallible, Out> {
+        self.push(Closure::<_, _, _, _, true>::new(read))
+    }
+
+    /// Adds a closure that converts each message.
+    pub fn map<Next: 'static>(
+        self,
+        mut convert: impl FnMut(In) -> Next + 'static,
+    ) -> Pipeline<Next, Out> {
+        self.filter_map(move |message| Some(convert(message)))
+    }
+
+    /// Adds a closure that lets only some messages through.
+    pub fn filter(self, mut keep: impl FnMut(&In) -> bool + 'static) -> Self {
+        self.filter_map(move |message| keep(&message).then_some(message))
+    }
+
+    /// Names the stage added last, for edits. Unnamed ones are called `Type#0`, `Type#1` and so
+    /// on. A name that is taken fails the initializer or the edit.
+    pub fn named(self, name: &str) -> Self {
+        if let Some(stage) = self.stages.last() {
+            stage.base().rare().name = Some(name.into());
+        }
+        self
+    }
+
+    /// Forgets the types at the open end, so that branches which end differently can join.
+    pub fn finish(self) -> FinishedPipeline {
+        FinishedPipeline(self.stages)
+    }
+
+    /// The channel, which has its options, attributes and, if accepted, its addresses already.
+    pub fn channel(&self) -> &Channel {
+        self.channel.handle()
+    }
+
+    pub(crate) fn new(channel: &Rc<LocalChannel>) -> Self {
+        Self { channel: Rc::clone(channel), stages: Stages::new(), end: PhantomData }
+    }
+
+    pub(super) fn local_channel(&self) -> &Rc<LocalChannel> {
+        &self.channel
+    }
+
+    fn filter_map<Next: 'static>(
+        self,
+        mut convert: impl FnMut(In) -> Option<Next> + 'static,
+    ) -> Pipeline<Next, Out> {
+        self.push(Closure::<_, _, _, Infallible, false>::new(move |ctx, message| {
+            convert(message).into_iter().for_each(|next| ctx.fire_channel_read(next));
+            Ok(())
+        }))
+    }
+
+    fn push<NewIn, NewOut>(mut self, behaviour: impl Behaviour) -> Pipeline<NewIn, NewOut> {
+        self.stages.push(Node::stage(&self.channel, behaviour));
+        Pipeline { channel: self.channel, stages: self.stages, end: PhantomData }
+    }
+}
+
+impl<Out: 'static> Pipeline<Bytes, Out> {
+    /// Adds a decoder.
+    pub fn decoder<D: Decoder>(self, decoder: D) -> Pipeline<D::Message, Out> {
+        self.push(AsDecoder(decoder, Input::default()))
+    }
+}
+
+impl<In: 'static> Pipeline<In, Bytes> {
+    /// Adds an encoder.
+    pub fn encoder<E: Encoder>(self, encoder: E) -> Pipeline<In, E::Message> {
+        self.push(AsEncoder(encoder))
+    }
+}
+
+impl Pipeline<Bytes, Bytes> {
+    /// Adds a decoder and an encoder that share one state, as one stage.
+    pub fn codec<C: Decoder + Encoder>(
+        self,
+        codec: C,
+    ) -> Pipeline<<C as Decoder>::Message, <C as Encoder>::Message> {
+        self.push(AsCodec(codec, Input::default()))
+    }
+}
+
+impl<In, Out> fmt::Debug for Pipeline<In, Out> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.stages.iter().map(|it| it.ports().handler.name())).finish()
+    }
+}
+
+/// A pipeline to which nothing more can be added. See [`Pipeline::finish`].
+#[must_use = "an initializer returns the pipeline that it built"]
+pub struct FinishedPipeline(pub(super) Stages);
+
+impl fmt::Debug for FinishedPipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FinishedPipeline").finish_non_exhaustive()
+    }
+}
+
+/// What an initializer may return: a [`Pipeline`], a [`FinishedPipeline`], or a `Result` of one.
+///
+/// An error closes the channel, and fails its registration.
+#[diagnostic::on_unimplemented(
+    message = "an initializer must return the pipeline that it built, not `{Self}`",
+    note = "a semicolon after the last call drops the pipeline"
+)]
+pub trait IntoPipeline: sealed::Sealed {
+    /// What reaches the end of the pipeline.
+    type In: 'static;
+    /// What can be written at its end.
+    type Out: 'static;
+
+    /// The pipeline, or the initializer's error.
+    fn into_pipeline(self) -> Result<FinishedPipeline>;
+}
+
+impl<In: 'static, Out: 'static> IntoPipeline for Pipeline<In, Out> {
+    type In = In;
+    type Out = Out;
+
+    fn into_pipeline(self) -> Result<FinishedPipeline> {
+        Ok(self.finish())
+    }
+}
+
+impl IntoPipeline for FinishedPipeline {
+    type In = Infallible;
+    type Out = Infallible;
+
+    fn into_pipeline(self) -> Result<FinishedPipeline> {
+        Ok(self)
+    }
+}
+
+impl<P: IntoPipeline> IntoPipeline for Result<P> {
+    type In = P::In;
+    type Out = P::Out;
+
+    fn into_pipeline(self) -> Result<FinishedPipeline> {
+        self?.into_pipeline()
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl<In, Out> Sealed for super::Pipeline<In, Out> {}
+    impl Sealed for super::FinishedPipeline {}
+    impl<P: Sealed> Sealed for super::Result<P> {}
+}

@@ -1,0 +1,72 @@
+//! Two containers that are changed through `&self` and never stay borrowed, so that code which
+//! calls handlers can use them at any depth.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+/// A replaceable pointer to a neighbour.
+pub(crate) struct Link<T: ?Sized>(Cell<Option<Rc<T>>>);
+
+impl<T: ?Sized> Link<T> {
+    #[inline]
+    pub(crate) fn get(&self) -> Option<Rc<T>> {
+        let target = self.0.take();
+        self.0.set(target.clone());
+        target
+    }
+
+    pub(crate) fn set(&self, target: Option<Rc<T>>) {
+        self.0.set(target);
+    }
+}
+
+impl<T: ?Sized> Default for Link<T> {
+    fn default() -> Self {
+        Self(Cell::new(None))
+    }
+}
+
+/// A FIFO that is one null pointer while empty, as it nearly always is.
+#[expect(clippy::box_collection, reason = "the box keeps an empty queue at one word")]
+pub(crate) struct Queue<T>(Cell<Option<Box<VecDeque<T>>>>);
+
+impl<T> Queue<T> {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        let items = self.0.take();
+        let empty = items.is_none();
+        self.0.set(items);
+        empty
+    }
+
+    pub(crate) fn push(&self, item: T) {
+        let mut items = self.0.take().unwrap_or_default();
+        items.push_back(item);
+        self.0.set(Some(items));
+    }
+
+    #[inline]
+    pub(crate) fn pop(&self) -> Option<T> {
+        let mut items = self.0.take()?;
+        let item = items.pop_front();
+        self.0.set(Some(items).filter(|items| !items.is_empty()));
+        item
+    }
+
+    /// Puts `older` in front of what is queued.
+    pub(crate) fn prepend(&self, mut older: VecDeque<T>) {
+        older.append(&mut self.take_all());
+        self.0.set((!older.is_empty()).then(|| Box::new(older)));
+    }
+
+    pub(crate) fn take_all(&self) -> VecDeque<T> {
+        self.0.take().map(|items| *items).unwrap_or_default()
+    }
+}
+
+impl<T> Default for Queue<T> {
+    fn default() -> Self {
+        Self(Cell::new(None))
+    }
+}

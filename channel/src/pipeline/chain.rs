@@ -1,0 +1,183 @@
+//! The list of a channel's stages, and the ways into it from its two ends.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::iter::successors;
+use std::rc::Rc;
+
+use super::cells::Link;
+use super::stage::{Stage, StageId, StageState, Writes, typed};
+use super::{ChannelPromise, Event, MessageType, Operation, SizeHint, Stages};
+use crate::handler::default_size_hint;
+use crate::transport::LocalChannel;
+
+#[derive(Default)]
+pub(crate) struct Chain {
+    pub(super) first: Link<dyn Stage>,
+    pub(super) last: Link<dyn Stage>,
+    ids_used: Cell<u32>,
+    /// Edits that were accepted and are on their way to the head, oldest first.
+    #[expect(clippy::box_collection, reason = "most pipelines are never edited")]
+    pub(super) plans: RefCell<Option<Box<VecDeque<Plan>>>>,
+}
+
+/// The whole pipeline as an edit will leave it.
+pub(super) struct Plan {
+    pub(super) number: u32,
+    pub(super) stages: Stages,
+}
+
+/// Where a writer's messages enter the pipeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Anchor {
+    Tail,
+    /// In front of this stage, as its own writes do.
+    Stage(StageId),
+}
+
+impl Chain {
+    pub(super) fn new_number(&self) -> u32 {
+        self.ids_used.replace(self.ids_used.get().wrapping_add(1))
+    }
+
+    pub(super) fn new_stage_id(&self) -> StageId {
+        StageId(self.new_number())
+    }
+
+    pub(super) fn stages(&self) -> impl Iterator<Item = Rc<dyn Stage>> {
+        successors(self.first.get(), |stage| stage.base().after.get())
+    }
+
+    pub(super) fn find(&self, id: StageId) -> Option<Rc<dyn Stage>> {
+        self.stages().find(|stage| stage.base().id == id)
+    }
+
+    /// The stages as they will be once every accepted edit has been applied.
+    pub(super) fn planned(&self) -> Stages {
+        let latest = self.plans.borrow().as_ref().and_then(|it| Some(it.back()?.stages.clone()));
+        latest.unwrap_or_else(|| self.stages().collect())
+    }
+
+    /// The stage at which operations from `anchor` start, or `Some(None)` for the head. `None` if
+    /// the anchor is gone.
+    fn entrance(&self, anchor: Anchor) -> Option<Option<Rc<dyn Stage>>> {
+        let nearest = match anchor {
+            Anchor::Tail => self.last.get(),
+            Anchor::Stage(id) => self.find(id)?.base().before.get(),
+        };
+        let mut earlier = successors(nearest, |stage| stage.base().before.get());
+        Some(earlier.find(|stage| stage.base().takes_writes))
+    }
+
+    /// Lets each stage deliver what it holds, oldest first, and says whether any did.
+    pub(crate) fn resume(&self) -> bool {
+        let stages: Stages = self.stages().collect();
+        stages.iter().rev().fold(false, |delivered, stage| stage.resume() | delivered)
+    }
+
+    pub(crate) fn holds_input(&self) -> bool {
+        self.stages().any(|stage| stage.holds_input())
+    }
+
+    /// Tells each new handler that it was added.
+    pub(crate) fn start(&self) {
+        let stages: Stages = self.stages().collect();
+        stages.iter().for_each(|stage| stage.start());
+    }
+
+    /// After a panic, takes the handlers that it unwound through out of service. Nothing else can
+    /// be running when a task begins.
+    pub(crate) fn retire_interrupted(&self) {
+        for stage in self.stages().filter(|it| it.base().state.get() == StageState::Running) {
+            stage.base().state.set(StageState::Retired);
+        }
+    }
+}
+
+/// The way into a pipeline for messages of type `M`.
+pub(crate) enum Entrance<M> {
+    Head,
+    Stage(Rc<dyn Writes<M>>, Rc<dyn Stage>),
+}
+
+impl<M: 'static> Entrance<M> {
+    #[inline]
+    pub(crate) fn write(
+        &self,
+        channel: &LocalChannel,
+        message: M,
+        promise: ChannelPromise,
+        flush: bool,
+    ) {
+        let write = || match self {
+            Self::Stage(stage, _) => stage.write(message, promise),
+            Self::Head => channel.write(message, promise),
+        };
+        if !flush {
+            return write();
+        }
+        channel.with_flush_following(|| {
+            write();
+            match self {
+                Self::Stage(_, stage) => stage.operate(Operation::Flush),
+                Self::Head => channel.perform(Operation::Flush),
+            }
+        });
+    }
+}
+
+impl LocalChannel {
+    /// Starts `event` at the head.
+    #[inline]
+    pub(crate) fn fire(&self, event: Event) {
+        match self.chain.first.get() {
+            Some(stage) => stage.event(event),
+            None => self.event_reached_tail(event),
+        }
+    }
+
+    /// Starts `operation` at `anchor` or, if that is gone, at the tail.
+    #[inline]
+    pub(crate) fn start(&self, anchor: Anchor, operation: Operation) {
+        let entrance = match anchor {
+            Anchor::Tail => None,
+            Anchor::Stage(_) => self.chain.entrance(anchor),
+        };
+        match entrance.unwrap_or_else(|| self.chain.last.get()) {
+            Some(stage) => stage.operate(operation),
+            None => self.perform(operation),
+        }
+    }
+
+    /// `None` if `anchor` is gone, or takes another type.
+    pub(crate) fn entrance<M: 'static>(&self, anchor: Anchor) -> Option<Entrance<M>> {
+        match self.chain.entrance(anchor)? {
+            Some(stage) => Some(Entrance::Stage(typed(&stage)?, stage)),
+            None => (self.head_takes() == MessageType::of::<M>()).then_some(Entrance::Head),
+        }
+    }
+
+    /// What can be written at `anchor`, and how to size it.
+    pub(crate) fn taken_at(&self, anchor: Anchor) -> Option<(MessageType, SizeHint)> {
+        match self.chain.entrance(anchor)? {
+            Some(stage) => Some((stage.ports().takes?, stage.ports().size_hint)),
+            None => Some((self.head_takes(), default_size_hint)),
+        }
+    }
+
+    /// Retires the handlers from the last to the first, and takes the pipeline apart.
+    pub(crate) fn dismantle_pipeline(&self) {
+        let stages: Stages = self.chain.stages().collect();
+        for stage in stages.iter().rev() {
+            self.enter_afresh(|| stage.retire());
+        }
+        self.chain.first.set(None);
+        self.chain.last.set(None);
+        self.enter(|| self.head().release());
+        self.enter(|| drop(self.chain.plans.take()));
+        // A handler's `Drop` may panic too, and must not keep the others alive.
+        for stage in stages {
+            self.enter(move || stage.release());
+        }
+    }
+}

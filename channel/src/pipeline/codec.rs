@@ -1,0 +1,275 @@
+//! The behaviours that drive a [`Decoder`], an [`Encoder`], or one value that is both.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::mem;
+
+use bytes::{Bytes, BytesMut};
+use nioxide_event_loop::{Error, ErrorKind, Result};
+
+use super::behaviour::{Behaviour, ContextOf};
+use super::stage::StageBase;
+use super::{ChannelPromise, Event, HandlerContext, Inbound};
+use crate::{Decoder, Encoder};
+
+/// The bytes that a decoder has yet to turn into messages.
+#[derive(Default)]
+pub(crate) struct Input {
+    unread: Bytes,
+    progress: Progress,
+    /// The decoder has seen all of `unread`, and needs more.
+    starved: bool,
+    /// Whether it has produced a message in this burst.
+    produced: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Progress {
+    #[default]
+    Streaming,
+    /// The stream has ended behind the unread bytes.
+    Ending,
+    /// The decoder has had its last call, and the EOF is still to be passed on.
+    Ended,
+    /// Past its limit the stream cannot be followed any further.
+    Overflowed,
+    Done,
+}
+
+impl Input {
+    #[inline]
+    fn append(&mut self, bytes: Bytes) {
+        self.starved = false;
+        if self.progress != Progress::Streaming {
+            return;
+        }
+        if self.unread.is_empty() {
+            self.unread = bytes;
+            return;
+        }
+        // Once the buffer is ours it grows in place, so a long message costs linear time.
+        let mut joined = mem::take(&mut self.unread).try_into_mut().unwrap_or_else(|shared| {
+            let mut own = BytesMut::with_capacity(shared.len() + bytes.len());
+            own.extend_from_slice(&shared);
+            own
+        });
+        joined.extend_from_slice(&bytes);
+        self.unread = joined.freeze();
+    }
+
+    fn event<H, Next: 'static, Out: 'static>(
+        &mut self,
+        ctx: &mut HandlerContext<H, Next, Out>,
+        event: Event,
+    ) {
+        match event {
+            Event::Eof if self.progress == Progress::Streaming => self.progress = Progress::Ending,
+            Event::ReadComplete => {
+                // Whoever asked for a read wanted a message, and is still waiting for it.
+                let unmet = !mem::take(&mut self.produced) && self.starved;
+                if unmet && !ctx.local_channel().settings().auto_read {
+                    ctx.read();
+                }
+                ctx.fire(event);
+            }
+            event => ctx.fire(event),
+        }
+    }
+
+    #[inline]
+    fn pull<D: Decoder>(
+        &mut self,
+        decoder: &mut D,
+        base: &StageBase,
+    ) -> Option<Inbound<D::Message>> {
+        while !self.starved && !self.unread.is_empty() {
+            let before = self.unread.len();
+            let outcome = decoder.decode(&mut self.unread);
+            self.starved = self.unread.len() >= before;
+            match outcome {
+                Ok(None) => {}
+                Ok(Some(_)) if self.starved => return Some(failure(consumed_nothing::<D>())),
+                Ok(Some(message)) => {
+                    self.produced = true;
+                    return Some(Inbound::Message(message));
+                }
+                Err(error) => return Some(failure(error)),
+            }
+        }
+        self.starved = true;
+        if self.unread.is_empty() {
+            // An empty `Bytes` may still pin its block.
+            self.unread = Bytes::new();
+            if self.progress == Progress::Streaming {
+                return None;
+            }
+        }
+        self.pull_last(decoder, base)
+    }
+
+    /// What follows the last whole message: nothing yet, the limit, or the end of the stream.
+    fn pull_last<D: Decoder>(
+        &mut self,
+        decoder: &mut D,
+        base: &StageBase,
+    ) -> Option<Inbound<D::Message>> {
+        match self.progress {
+            Progress::Streaming if self.unread.len() > decoder.max_unread_bytes() => {
+                self.progress = Progress::Overflowed;
+                self.unread = Bytes::new();
+                Some(failure(overflow(decoder)))
+            }
+            Progress::Streaming | Progress::Done => None,
+            Progress::Overflowed => {
+                self.progress = Progress::Done;
+                let error = overflow(decoder);
+                base.channel.defer(|channel| channel.close_for_error(error));
+                None
+            }
+            Progress::Ending => {
+                self.progress = Progress::Ended;
+                match decoder.decode_eof(&mut mem::take(&mut self.unread)) {
+                    Ok(Some(message)) => {
+                        self.produced = true;
+                        Some(Inbound::Message(message))
+                    }
+                    Ok(None) => self.pull_last(decoder, base),
+                    Err(error) => Some(failure(error)),
+                }
+            }
+            Progress::Ended if mem::take(&mut self.produced) => {
+                Some(Inbound::Event(Event::ReadComplete))
+            }
+            Progress::Ended => {
+                self.progress = Progress::Done;
+                Some(Inbound::Event(Event::Eof))
+            }
+        }
+    }
+
+    fn holds_eof(&self) -> bool {
+        matches!(self.progress, Progress::Ending | Progress::Ended)
+    }
+
+    fn take_unread(&mut self) -> VecDeque<Inbound<Bytes>> {
+        let unread = Some(mem::take(&mut self.unread)).filter(|bytes| !bytes.is_empty());
+        let ended = self.holds_eof();
+        if ended {
+            self.progress = Progress::Streaming;
+        }
+        let eof = ended.then_some(Inbound::Event(Event::Eof));
+        unread.map(Inbound::Message).into_iter().chain(eof).collect()
+    }
+}
+
+fn failure<T>(error: Error) -> Inbound<T> {
+    Inbound::Event(Event::Error(error))
+}
+
+fn consumed_nothing<D>() -> Error {
+    let name = std::any::type_name::<D>();
+    Error::new(ErrorKind::Pipeline, format!("{name} produced a message without consuming input"))
+}
+
+fn overflow<D: Decoder>(decoder: &D) -> Error {
+    let (name, limit) = (std::any::type_name::<D>(), decoder.max_unread_bytes());
+    Error::new(ErrorKind::LimitExceeded, format!("{name} found no message in {limit} bytes"))
+}
+
+macro_rules! decoding {
+    () => {
+        type In = Bytes;
+        type Next = <C as Decoder>::Message;
+        const READS: bool = true;
+        const IS_PULLED: bool = true;
+
+        #[inline]
+        fn read(&mut self, _: &mut ContextOf<Self>, bytes: Bytes) -> Result<()> {
+            self.1.append(bytes);
+            Ok(())
+        }
+
+        #[inline]
+        fn event(&mut self, ctx: &mut ContextOf<Self>, event: Event) -> Result<()> {
+            self.1.event(ctx, event);
+            Ok(())
+        }
+
+        #[inline]
+        fn pull(&mut self, base: &StageBase) -> Option<Inbound<Self::Next>> {
+            self.1.pull(&mut self.0, base)
+        }
+
+        fn holds_eof(&self) -> bool {
+            self.1.holds_eof()
+        }
+
+        fn take_unread(&mut self) -> VecDeque<Inbound<Bytes>> {
+            self.1.take_unread()
+        }
+    };
+}
+
+macro_rules! encoding {
+    () => {
+        type Write = <C as Encoder>::Message;
+        type Out = Bytes;
+        const TAKES_WRITES: bool = true;
+        const WANTS_OPERATIONS: bool = false;
+
+        #[inline]
+        fn write(
+            &mut self,
+            ctx: &mut ContextOf<Self>,
+            message: Self::Write,
+            promise: ChannelPromise,
+        ) -> Result<()> {
+            ctx.write_encoded(promise, |output| self.0.encode(message, output))
+        }
+
+        fn size_hint(message: &Self::Write) -> usize {
+            C::size_hint(message)
+        }
+    };
+}
+
+pub(crate) struct AsDecoder<C>(pub(crate) C, pub(crate) Input);
+
+impl<C: Decoder> Behaviour for AsDecoder<C> {
+    type Handler = C;
+    type Write = Infallible;
+    type Out = Infallible;
+    const TAKES_WRITES: bool = false;
+    const WRITES: bool = false;
+    decoding!();
+
+    fn handler(&mut self) -> &mut C {
+        &mut self.0
+    }
+}
+
+pub(crate) struct AsEncoder<C>(pub(crate) C);
+
+impl<C: Encoder> Behaviour for AsEncoder<C> {
+    type Handler = C;
+    type In = Infallible;
+    type Next = Infallible;
+    const READS: bool = false;
+    encoding!();
+
+    fn handler(&mut self) -> &mut C {
+        &mut self.0
+    }
+}
+
+pub(crate) struct AsCodec<C>(pub(crate) C, pub(crate) Input);
+
+impl<C: Decoder + Encoder> Behaviour for AsCodec<C> {
+    type Handler = C;
+    decoding!();
+    encoding!();
+
+    fn handler(&mut self) -> &mut C {
+        &mut self.0
+    }
+}

@@ -1,0 +1,150 @@
+//! A handler's view of its pipeline and its channel.
+
+mod inbound;
+mod outbound;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use nioxide_event_loop::Result;
+use nioxide_event_loop::executor::LocalExecutor;
+use smallvec::SmallVec;
+
+use self::outbound::Postponed;
+use super::place::Place;
+use super::{Anchor, Edit, Inbound, IntoPipeline, LivePipeline, Pipeline};
+use crate::transport::LocalChannel;
+use crate::{
+    Channel, ChannelBuilder, ChannelConfig, Connecting, ReadPause, Remote, UnwritableGuard, Writer,
+};
+
+/// What a handler acts through: it fires events at the handlers after it, and starts operations
+/// at the handler before it.
+///
+/// Handlers name it through [`Context`](crate::Context),
+/// [`OutboundContext`](crate::OutboundContext) or [`DuplexContext`](crate::DuplexContext). `H` is
+/// the handler, `Next` what it passes on, and `Out` what it writes.
+pub struct HandlerContext<'a, H, Next, Out> {
+    place: &'a Place<Next, Out>,
+    /// Whether replies come back through this handler, so that what it fires must wait in `fired`.
+    is_two_way: bool,
+    fired: SmallVec<[Inbound<Next>; 1]>,
+    postponed: Option<Box<Postponed<Out>>>,
+    handler: PhantomData<fn(&mut H)>,
+}
+
+impl<'a, H, Next: 'static, Out: 'static> HandlerContext<'a, H, Next, Out> {
+    /// The channel that this pipeline belongs to.
+    pub fn channel(&self) -> &Channel {
+        self.local_channel().handle()
+    }
+
+    /// The channel's loop. What is started on it directly outlives the handler.
+    pub fn executor(&self) -> &LocalExecutor {
+        self.local_channel().executor()
+    }
+
+    /// Whether writing more is wise. See [`Channel::is_writable`].
+    pub fn is_writable(&self) -> bool {
+        self.channel().is_writable()
+    }
+
+    /// Stops reading until the guard is dropped. See [`Channel::pause_reading`].
+    pub fn pause_reading(&mut self) -> ReadPause {
+        self.channel().pause_reading()
+    }
+
+    /// Makes the channel unwritable until the guard is dropped, whatever its backlog.
+    pub fn hold_unwritable(&mut self) -> UnwritableGuard {
+        UnwritableGuard::new(&self.place.base.channel)
+    }
+
+    /// A handle that writes as this context does, from anywhere.
+    pub fn writer(&self) -> Writer<Out> {
+        self.local_channel().writer_at(Anchor::Stage(self.place.base.id))
+    }
+
+    /// Connects a new channel on this loop, so that the two can share state without locks.
+    pub fn connect<P: IntoPipeline>(
+        &mut self,
+        remote: impl Into<Remote>,
+        initializer: impl FnOnce(Pipeline<Bytes, Bytes>) -> P,
+    ) -> Connecting<P::Out> {
+        self.connect_with(&ChannelConfig::new(), remote, initializer)
+    }
+
+    /// [`connect`](Self::connect), with options for the new channel.
+    pub fn connect_with<P: IntoPipeline>(
+        &mut self,
+        config: &ChannelConfig,
+        remote: impl Into<Remote>,
+        initializer: impl FnOnce(Pipeline<Bytes, Bytes>) -> P,
+    ) -> Connecting<P::Out> {
+        let builder = ChannelBuilder::tcp_stream().default_options(config);
+        let channel = self.local_channel().register_sibling(builder, initializer);
+        Connecting::start(&channel, remote)
+    }
+
+    /// The whole pipeline, to look into or to edit.
+    pub fn pipeline(&self) -> LivePipeline<'_> {
+        LivePipeline::new(&self.place.base.channel)
+    }
+
+    /// This handler's name in the pipeline.
+    pub fn name(&self) -> String {
+        self.place.base.channel.chain.name_of(&self.place.base).to_string()
+    }
+
+    /// Starts an edit of the pipeline, which takes effect with [`Edit::apply`].
+    pub fn edit(&mut self) -> Edit<'_> {
+        let base = &self.place.base;
+        Edit::new(&base.channel, Some(base.id), Box::new(|edit| self.forward(edit)))
+    }
+
+    /// Takes this handler out of the pipeline. It can still fire and write until it returns.
+    pub fn remove_self(&mut self) -> Result<()> {
+        self.edit().remove_self().apply()
+    }
+
+    /// Puts the stages that `build` adds in this handler's place. What the handler fires
+    /// afterwards goes to the first of them, if that reads it.
+    pub fn replace_self<In: 'static, P: IntoPipeline>(
+        &mut self,
+        build: impl FnOnce(Pipeline<In, Out>) -> P,
+    ) -> Result<()> {
+        self.edit().replace_self(build).apply()
+    }
+
+    #[inline]
+    pub(crate) fn new(place: &'a Place<Next, Out>, is_two_way: bool) -> Self {
+        Self { place, is_two_way, fired: SmallVec::new(), postponed: None, handler: PhantomData }
+    }
+
+    pub(crate) fn place(&self) -> &'a Place<Next, Out> {
+        self.place
+    }
+
+    #[inline]
+    pub(crate) fn local_channel(&self) -> &'a Rc<LocalChannel> {
+        &self.place.base.channel
+    }
+
+    /// Carries out what had to wait for the handler to be released.
+    #[inline]
+    pub(crate) fn finish(mut self) {
+        if self.is_two_way && !self.fired.is_empty() {
+            self.deliver_fired();
+        }
+        if let Some(postponed) = self.postponed {
+            postponed.carry_out(self.place);
+        }
+    }
+}
+
+impl<H, Next: 'static, Out: 'static> fmt::Debug for HandlerContext<'_, H, Next, Out> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HandlerContext").field("channel", self.channel()).finish_non_exhaustive()
+    }
+}

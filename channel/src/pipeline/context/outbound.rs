@@ -1,0 +1,219 @@
+//! Starting operations toward the socket.
+
+use bytes::Bytes;
+use nioxide_event_loop::Result;
+
+use super::HandlerContext;
+use crate::handler::default_size_hint;
+use crate::pipeline::Operation;
+use crate::pipeline::place::Place;
+use crate::{Address, ChannelFuture, ChannelPromise, CloseReason, EncodeBuffer, Remote};
+
+impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
+    /// Queues `message`, which a [`flush`](Self::flush) sends.
+    ///
+    /// It fails if the channel's output is closed already. A later failure goes to the pipeline's
+    /// `exception_caught`.
+    #[inline]
+    pub fn write(&mut self, message: impl Into<Out>) -> Result<()> {
+        self.local_channel().check_output_open()?;
+        self.forward_write(message.into(), ChannelPromise::void());
+        Ok(())
+    }
+
+    /// [`write`](Self::write), then [`flush`](Self::flush).
+    #[inline]
+    pub fn write_and_flush(&mut self, message: impl Into<Out>) -> Result<()> {
+        let channel = self.local_channel();
+        channel.check_output_open()?;
+        channel.with_flush_following(|| {
+            self.forward_write(message.into(), ChannelPromise::void());
+            self.flush();
+        });
+        Ok(())
+    }
+
+    /// Queues `message`, and returns a future that succeeds when its last byte is in the kernel.
+    ///
+    /// Cancelling the future withdraws the message, until it is flushed or an encoder takes it.
+    pub fn write_tracked(&mut self, message: impl Into<Out>) -> ChannelFuture {
+        let (promise, future) = self.new_promise();
+        self.forward_write(message.into(), promise);
+        future
+    }
+
+    /// Sends what has been written. The flushes of one read burst make one system call.
+    #[inline]
+    pub fn flush(&mut self) {
+        self.forward(Operation::Flush);
+    }
+
+    /// Asks for one delivery. Needed only while auto-read is off.
+    #[inline]
+    pub fn read(&mut self) {
+        self.forward(Operation::Read);
+    }
+
+    /// Sends what has been written, flushed or not, and then FIN. Reading goes on.
+    pub fn shutdown_output(&mut self) {
+        self.forward_shutdown_output(ChannelPromise::void());
+    }
+
+    /// Sends what has been written, flushed or not, and then closes. Nothing more is read.
+    pub fn close(&mut self) {
+        self.forward_close(ChannelPromise::void());
+    }
+
+    /// Closes at once, past all handlers, and drops what is queued.
+    pub fn abort(&mut self) {
+        self.local_channel().abort(CloseReason::Aborted);
+    }
+
+    /// A promise whose listeners run on this loop, for one of the `forward_` methods.
+    pub fn new_promise(&self) -> (ChannelPromise, ChannelFuture) {
+        self.local_channel().new_promise()
+    }
+
+    /// Ends an operation that this handler does not pass on. The failure of one with the void
+    /// promise goes to the pipeline.
+    pub fn complete(&mut self, promise: ChannelPromise, result: Result<()>) {
+        match result {
+            Ok(()) => promise.complete(Ok(())),
+            Err(error) => self.local_channel().fail(promise, error),
+        }
+    }
+
+    /// Passes on a write with its promise.
+    #[inline]
+    pub fn forward_write(&mut self, message: Out, promise: ChannelPromise) {
+        match self.postponed.as_deref_mut().filter(|postponed| postponed.by_this_callback) {
+            None => self.place.pass_write(message, promise),
+            Some(postponed) => {
+                let size = self.place.base.channel.message_waits(default_size_hint(&message));
+                postponed.steps.push(Step::Write(message, promise, size));
+            }
+        }
+    }
+
+    /// Passes on a bind with its promise.
+    pub fn forward_bind(&mut self, local: Address, promise: ChannelPromise) {
+        self.forward(Operation::bind(local, promise));
+    }
+
+    /// Passes on a connect with its promise.
+    pub fn forward_connect(&mut self, remote: Remote, promise: ChannelPromise) {
+        self.forward(Operation::connect(remote, promise));
+    }
+
+    /// Passes on an output shutdown with its promise.
+    pub fn forward_shutdown_output(&mut self, promise: ChannelPromise) {
+        self.forward(Operation::ShutdownOutput(promise));
+    }
+
+    /// Passes on a close with its promise.
+    pub fn forward_close(&mut self, promise: ChannelPromise) {
+        self.forward(Operation::Close(promise));
+    }
+
+    /// Passes on a deregistration with its promise.
+    pub fn forward_deregister(&mut self, promise: ChannelPromise) {
+        self.forward(Operation::Deregister(promise));
+    }
+
+    #[inline]
+    pub(crate) fn forward(&mut self, operation: Operation) {
+        let follows_postponed = self.postponed.as_ref().is_some_and(|it| it.by_this_callback);
+        if follows_postponed || self.would_overtake(&operation) {
+            self.postpone(operation);
+        } else {
+            self.place.base.pass_operation(operation);
+        }
+    }
+
+    /// Whether `operation` would change the fate of something that waits for this handler to
+    /// return: its mail, or what it has fired.
+    #[inline]
+    fn would_overtake(&self, operation: &Operation) -> bool {
+        let has_waiting = || self.place.base.has_mail.get() || !self.fired.is_empty();
+        match operation {
+            Operation::Read | Operation::Flush | Operation::Bind(_) | Operation::Connect(_) => {
+                false
+            }
+            // A handler that takes no writes has none waiting for an edit to pass.
+            Operation::Edit(_) => self.place.base.takes_writes && has_waiting(),
+            Operation::ShutdownOutput(_) | Operation::Close(_) | Operation::Deregister(_) => {
+                has_waiting()
+            }
+        }
+    }
+
+    #[cold]
+    fn postpone(&mut self, operation: Operation) {
+        let empty = || Box::new(Postponed { steps: Vec::new(), by_this_callback: false });
+        let postponed = self.postponed.get_or_insert_with(empty);
+        postponed.by_this_callback = true;
+        postponed.steps.push(Step::Operation(operation));
+    }
+
+    /// The next callback handles mail, which goes ahead of what earlier ones postponed.
+    pub(crate) fn begin_callback(&mut self) {
+        if let Some(postponed) = &mut self.postponed {
+            postponed.by_this_callback = false;
+        }
+    }
+}
+
+impl<H, Next: 'static> HandlerContext<'_, H, Next, Bytes> {
+    /// Writes what `encode` produces: into the outbound buffer itself if no stage is in between.
+    #[inline]
+    pub(crate) fn write_encoded(
+        &mut self,
+        promise: ChannelPromise,
+        encode: impl FnOnce(&mut EncodeBuffer) -> Result<()>,
+    ) -> Result<()> {
+        if !promise.set_uncancellable() {
+            return Ok(());
+        }
+        let channel = self.local_channel();
+        let Some(stage) = self.place.writes.get() else {
+            return channel.write_encoded(promise, encode);
+        };
+        channel.with_scratch(|output| {
+            encode(output)?;
+            let mut chunk = output.pop_chunk().unwrap_or_default();
+            while let Some(next) = output.pop_chunk() {
+                stage.write(chunk, ChannelPromise::void());
+                chunk = next;
+            }
+            stage.write(chunk, promise);
+            Ok(())
+        })
+    }
+}
+
+/// An operation that must not overtake what waits, and all that its callback started after it.
+pub(super) struct Postponed<Out> {
+    steps: Vec<Step<Out>>,
+    by_this_callback: bool,
+}
+
+enum Step<Out> {
+    /// With the bytes it counts toward writability while it waits.
+    Write(Out, ChannelPromise, usize),
+    Operation(Operation),
+}
+
+impl<Out: 'static> Postponed<Out> {
+    #[cold]
+    pub(super) fn carry_out<Next: 'static>(self, place: &Place<Next, Out>) {
+        for step in self.steps {
+            match step {
+                Step::Operation(operation) => place.base.pass_operation(operation),
+                Step::Write(message, promise, size) => {
+                    place.base.channel.message_stopped_waiting(size);
+                    place.pass_write(message, promise);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! What travels through a pipeline besides messages.
+
+use std::any::Any;
+use std::fmt;
+
+use nioxide_event_loop::Error;
+
+use super::ChannelPromise;
+use crate::{Address, Remote};
+
+/// Why a channel closed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum CloseReason {
+    /// This side closed it, after sending what was queued.
+    Local,
+    /// The peer ended its stream, and this side then sent what was queued.
+    Peer,
+    /// This side aborted it.
+    Aborted,
+    /// Its loop is shutting down.
+    Shutdown,
+    /// The transport or a handler failed, or a limit was reached.
+    Error(Error),
+}
+
+impl fmt::Display for CloseReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local => f.write_str("closed"),
+            Self::Peer => f.write_str("closed by the peer"),
+            Self::Aborted => f.write_str("aborted"),
+            Self::Shutdown => f.write_str("its loop shut down"),
+            Self::Error(error) => error.fmt(f),
+        }
+    }
+}
+
+/// Travels from the head to the tail.
+pub(crate) enum Event {
+    Registered,
+    Active,
+    ReadComplete,
+    Eof,
+    WritabilityChanged,
+    Inactive(CloseReason),
+    Unregistered,
+    User(Box<dyn Any>),
+    Error(Error),
+}
+
+impl Event {
+    /// Whether it describes the input, and so keeps its place among the messages fired with it.
+    /// The others must get past a pause: the writability event may be what ends it.
+    pub(crate) fn belongs_to_input(&self) -> bool {
+        matches!(self, Self::ReadComplete | Self::Eof | Self::User(_) | Self::Error(_))
+    }
+}
+
+/// A message, or an event that keeps its place among messages.
+pub(crate) enum Inbound<T> {
+    Message(T),
+    Event(Event),
+}
+
+/// Travels from the tail to the head.
+pub(crate) enum Operation {
+    /// Boxed, as the next is, to keep the common ones two words long.
+    Bind(Box<(Address, ChannelPromise)>),
+    Connect(Box<(Remote, ChannelPromise)>),
+    Read,
+    Flush,
+    ShutdownOutput(ChannelPromise),
+    Close(ChannelPromise),
+    Deregister(ChannelPromise),
+    /// Applies the edit with this number. It travels like a write so that it cannot pass one.
+    Edit(u32),
+}
+
+impl Operation {
+    pub(crate) fn bind(local: Address, promise: ChannelPromise) -> Self {
+        Self::Bind(Box::new((local, promise)))
+    }
+
+    pub(crate) fn connect(remote: Remote, promise: ChannelPromise) -> Self {
+        Self::Connect(Box::new((remote, promise)))
+    }
+
+    pub(crate) fn promise(&self) -> Option<&ChannelPromise> {
+        match self {
+            Self::Bind(bind) => Some(&bind.1),
+            Self::Connect(connect) => Some(&connect.1),
+            Self::ShutdownOutput(promise) | Self::Close(promise) | Self::Deregister(promise) => {
+                Some(promise)
+            }
+            Self::Read | Self::Flush | Self::Edit(_) => None,
+        }
+    }
+}

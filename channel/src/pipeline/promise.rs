@@ -1,0 +1,75 @@
+//! The promise that travels with an outbound operation.
+
+use std::fmt;
+use std::rc::Rc;
+
+use nioxide_event_loop::executor::Promise;
+use nioxide_event_loop::{PromiseFuture, Result};
+
+/// The outcome of an operation on a channel.
+pub type ChannelFuture = PromiseFuture<()>;
+
+/// Travels with an operation, and reports its outcome to whoever asked for it.
+///
+/// Most writes carry the *void* promise, which costs nothing: nobody waits for it, and its failure
+/// goes to the pipeline. Dropping any other fails its future.
+pub struct ChannelPromise(Option<Rc<Promise<()>>>);
+
+impl ChannelPromise {
+    /// The promise that nobody waits for.
+    pub const fn void() -> Self {
+        Self(None)
+    }
+
+    /// Its future, unless it is void.
+    pub fn future(&self) -> Option<ChannelFuture> {
+        self.0.as_ref().map(|promise| promise.future())
+    }
+
+    /// Rules out cancellation, as a handler must before it consumes the message. Returns false if
+    /// the operation was cancelled first, and should be dropped.
+    #[must_use]
+    #[inline]
+    pub fn set_uncancellable(&self) -> bool {
+        self.0.as_ref().is_none_or(|promise| promise.set_uncancellable())
+    }
+
+    pub(crate) fn new(promise: Promise<()>) -> Self {
+        Self(Some(Rc::new(promise)))
+    }
+
+    #[inline]
+    pub(crate) fn is_void(&self) -> bool {
+        self.0.is_none()
+    }
+
+    #[inline]
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.0.as_ref().is_some_and(|promise| promise.is_cancelled())
+    }
+
+    pub(crate) fn on_cancel(&self, react: impl FnOnce() + Send + 'static) {
+        if let Some(promise) = &self.0 {
+            promise.on_cancel(react);
+        }
+    }
+
+    /// A second hold on it, with which to fail an operation that a handler has taken.
+    #[inline]
+    pub(crate) fn share(&self) -> Self {
+        Self(self.0.clone())
+    }
+
+    /// Its listeners run inside this call.
+    pub(crate) fn complete(self, result: Result<()>) {
+        if let Some(promise) = self.0 {
+            promise.try_complete(result);
+        }
+    }
+}
+
+impl fmt::Debug for ChannelPromise {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ChannelPromise").field("void", &self.is_void()).finish()
+    }
+}

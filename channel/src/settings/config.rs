@@ -1,0 +1,140 @@
+//! A checked set of options, shared by the channels that were given it.
+
+use std::mem::discriminant;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nioxide_event_loop::Result;
+use socket2::Socket;
+
+use super::ChannelOption;
+use crate::handle::flow::WaterMarks;
+
+/// The options of a channel. Clones are cheap and independent.
+///
+/// ```
+/// # use nioxide_channel::{ChannelConfig, ChannelOption};
+/// let config = ChannelConfig::new().with(ChannelOption::AutoRead(false))?;
+/// assert!(!config.auto_read());
+/// # Ok::<(), nioxide_channel::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct ChannelConfig(Arc<Settings>);
+
+/// The value in force of each option that the channel itself acts on.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) auto_read: bool,
+    pub(crate) allow_half_closure: bool,
+    pub(crate) auto_close: bool,
+    pub(crate) close_on_error: bool,
+    pub(crate) reset_on_close: bool,
+    pub(crate) water_marks: WaterMarks,
+    /// Never reached, in place of `None`, which saves each write a branch.
+    pub(crate) accepted_pause_at: usize,
+    pub(crate) client_pause_at: usize,
+    pub(crate) max_pending_bytes: usize,
+    pub(crate) write_stall_timeout: Option<Duration>,
+    pub(crate) linger_timeout: Option<Duration>,
+    pub(crate) connect_timeout: Option<Duration>,
+    pub(crate) connect_attempt_delay: Duration,
+    pub(crate) max_reads_per_burst: u8,
+    pub(crate) max_sends_per_flush: u8,
+    pub(crate) accept_retry_delay: Duration,
+    pub(crate) listen_backlog: i32,
+    given: Vec<ChannelOption>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            auto_read: true,
+            allow_half_closure: false,
+            auto_close: true,
+            close_on_error: true,
+            reset_on_close: false,
+            water_marks: WaterMarks { low: 32 << 10, high: 64 << 10 },
+            accepted_pause_at: 1 << 20,
+            client_pause_at: usize::MAX,
+            max_pending_bytes: 64 << 20,
+            write_stall_timeout: Some(Duration::from_secs(60)),
+            linger_timeout: Some(Duration::from_secs(5)),
+            connect_timeout: Some(Duration::from_secs(30)),
+            connect_attempt_delay: Duration::from_millis(250),
+            max_reads_per_burst: 16,
+            max_sends_per_flush: 16,
+            accept_retry_delay: Duration::from_secs(1),
+            // The kernel lowers this to its own maximum.
+            listen_backlog: i32::MAX,
+            given: Vec::new(),
+        }
+    }
+}
+
+impl ChannelConfig {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// These options and `option`, which replaces an earlier one of its kind.
+    pub fn with(mut self, option: ChannelOption) -> Result<Self> {
+        option.validate()?;
+        Arc::make_mut(&mut self.0).set(option);
+        Ok(self)
+    }
+
+    /// The options that were given, in the order in which they are applied.
+    pub fn options(&self) -> &[ChannelOption] {
+        &self.0.given
+    }
+
+    /// Whether the channel reads without being asked.
+    pub fn auto_read(&self) -> bool {
+        self.0.auto_read
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.0
+    }
+
+    pub(crate) fn apply_to(&self, socket: &Socket) -> Result<()> {
+        let apply = |option: &ChannelOption| option.apply_to(socket).map_err(|e| option.refused(e));
+        self.options().iter().try_for_each(apply)
+    }
+}
+
+impl Settings {
+    fn set(&mut self, option: ChannelOption) {
+        use ChannelOption as O;
+        self.given.retain(|old| discriminant(old) != discriminant(&option));
+        self.given.push(option);
+        match option {
+            O::AutoRead(on) => self.auto_read = on,
+            O::AllowHalfClosure(on) => self.allow_half_closure = on,
+            O::AutoClose(on) => self.auto_close = on,
+            O::CloseOnError(on) => self.close_on_error = on,
+            O::ResetOnClose(on) => self.reset_on_close = on,
+            O::WaterMarks { low, high } => self.water_marks = WaterMarks { low, high },
+            O::PauseReadingAt(bytes) => {
+                self.accepted_pause_at = bytes.unwrap_or(usize::MAX);
+                self.client_pause_at = self.accepted_pause_at;
+            }
+            O::MaxPendingBytes(bytes) => self.max_pending_bytes = bytes,
+            O::WriteStallTimeout(limit) => self.write_stall_timeout = limit,
+            O::LingerTimeout(limit) => self.linger_timeout = limit,
+            O::ConnectTimeout(limit) => self.connect_timeout = limit,
+            O::ConnectAttemptDelay(delay) => self.connect_attempt_delay = delay,
+            O::MaxReadsPerBurst(count) => self.max_reads_per_burst = count,
+            O::MaxSendsPerFlush(count) => self.max_sends_per_flush = count,
+            O::AcceptRetryDelay(delay) => self.accept_retry_delay = delay,
+            O::ListenBacklog(count) => self.listen_backlog = count.try_into().unwrap_or(i32::MAX),
+            O::TcpNoDelay(_)
+            | O::KeepAlive(_)
+            | O::ReuseAddress(_)
+            | O::Ipv6Only(_)
+            | O::SendBufferSize(_)
+            | O::ReceiveBufferSize(_) => {}
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The options of a channel, and how those of its socket reach the kernel.
+
+use std::io;
+use std::time::Duration;
+
+use nioxide_event_loop::{Error, ErrorKind, Result};
+use socket2::{Socket, TcpKeepalive};
+
+/// One setting of a channel or of its socket.
+///
+/// A value out of range is refused with [`ErrorKind::InvalidInput`]. A socket option that the
+/// kernel refuses fails the bind, the connect or the registration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ChannelOption {
+    /// Read whenever there is input (the default). When off, each
+    /// [`read`](crate::Channel::read) brings one delivery.
+    AutoRead(bool),
+    /// Stay open for writing when the peer's EOF reaches the end of the pipeline. Off by default:
+    /// the channel sends what is queued and closes.
+    AllowHalfClosure(bool),
+    /// Close after a failed send (the default). When off, only the output is shut; the error of
+    /// a write without a promise still goes to the pipeline, where a handler must keep it.
+    AutoClose(bool),
+    /// Close a stream when an error reaches the end of the pipeline (the default).
+    CloseOnError(bool),
+    /// The channel turns unwritable above `high` pending bytes, and writable again below `low` or
+    /// at none. The defaults are 32 KiB and 64 KiB.
+    WaterMarks {
+        /// At most `high`.
+        low: usize,
+        /// At least `low`.
+        high: usize,
+    },
+    /// Stop reading while this many bytes wait to be sent, until half are gone. The default is
+    /// 1 MiB for accepted channels and `None` for clients; [`link`](crate::link) turns it off.
+    ///
+    /// The pause stalls a peer that writes more than this before it reads anything, so a
+    /// pipelined protocol may need to raise it.
+    PauseReadingAt(Option<usize>),
+    /// Refuse a write and abort the channel when more than this many bytes wait already. The
+    /// default is 64 MiB.
+    MaxPendingBytes(usize),
+    /// Abort the channel when the peer takes none of the flushed bytes for this long, or up to a
+    /// quarter longer. The default is 60 s.
+    WriteStallTimeout(Option<Duration>),
+    /// How long a closed stream goes on discarding input, so that a reset cannot destroy its last
+    /// bytes. The default is 5 s.
+    LingerTimeout(Option<Duration>),
+    /// The limit on a connect, its name lookup included. The default is 30 s.
+    ConnectTimeout(Option<Duration>),
+    /// How long one address of a name has to itself before the next is tried beside it. The
+    /// default is 250 ms.
+    ConnectAttemptDelay(Duration),
+    /// Reads or accepts before other channels get a turn. The default is 16.
+    MaxReadsPerBurst(u8),
+    /// Sends before other channels get a turn. The default is 16.
+    MaxSendsPerFlush(u8),
+    /// How long a listener rests after a failed accept, as when descriptors run out. The default
+    /// is 1 s.
+    AcceptRetryDelay(Duration),
+    /// Connections that may wait to be accepted. The default is the system's maximum.
+    ListenBacklog(u32),
+    /// `TCP_NODELAY`. On by default.
+    TcpNoDelay(bool),
+    /// `SO_KEEPALIVE`, with the idle time before the first probe.
+    KeepAlive(Option<Duration>),
+    /// `SO_REUSEADDR`. On by default for listeners, except on Windows.
+    ReuseAddress(bool),
+    /// `IPV6_V6ONLY`.
+    Ipv6Only(bool),
+    /// `SO_SNDBUF`.
+    SendBufferSize(usize),
+    /// `SO_RCVBUF`.
+    ReceiveBufferSize(usize),
+    /// `SO_LINGER` of zero: closing resets the connection, and the kernel drops what it holds.
+    ResetOnClose(bool),
+}
+
+impl ChannelOption {
+    pub(super) fn validate(self) -> Result<()> {
+        let fault = match self {
+            Self::WaterMarks { low, high } if low > high => "the low mark is above the high one",
+            Self::PauseReadingAt(Some(0))
+            | Self::AcceptRetryDelay(Duration::ZERO)
+            | Self::MaxReadsPerBurst(0)
+            | Self::MaxSendsPerFlush(0)
+            | Self::SendBufferSize(0)
+            | Self::ReceiveBufferSize(0) => "it must be above zero",
+            Self::WriteStallTimeout(Some(Duration::ZERO))
+            | Self::ConnectTimeout(Some(Duration::ZERO)) => "use None to turn it off",
+            Self::SendBufferSize(size) | Self::ReceiveBufferSize(size)
+                if i32::try_from(size).is_err() =>
+            {
+                "it must be below 2 GiB"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::InvalidInput, format!("invalid option {self:?}: {fault}")))
+    }
+
+    /// Sets the option on `socket`, if it is one of the socket's.
+    pub(crate) fn apply_to(self, socket: &Socket) -> io::Result<()> {
+        match self {
+            Self::TcpNoDelay(on) => socket.set_tcp_nodelay(on),
+            Self::KeepAlive(None) => socket.set_keepalive(false),
+            Self::KeepAlive(Some(idle)) => {
+                socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(idle))
+            }
+            Self::ReuseAddress(on) => socket.set_reuse_address(on),
+            Self::Ipv6Only(on) => socket.set_only_v6(on),
+            Self::SendBufferSize(size) => socket.set_send_buffer_size(size),
+            Self::ReceiveBufferSize(size) => socket.set_recv_buffer_size(size),
+            Self::ResetOnClose(on) => socket.set_linger(on.then_some(Duration::ZERO)),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn refused(self, cause: io::Error) -> Error {
+        Error::with_source(ErrorKind::Io, format!("the socket refused {self:?}"), cause)
+    }
+}

@@ -1,0 +1,227 @@
+//! Connecting: one deadline over the lookup and a staggered race of the addresses (RFC 8305).
+
+use std::cell::RefMut;
+use std::collections::VecDeque;
+use std::io;
+
+use nioxide_event_loop::executor::TimerId;
+use nioxide_event_loop::seam::SocketKey;
+use nioxide_event_loop::{Error, ErrorKind, PromiseFuture, Result};
+use socket2::Socket;
+
+use super::LocalChannel;
+use crate::handle::Phase;
+use crate::{Address, ChannelPromise, CloseReason, Remote};
+
+/// There for as long as the channel is connecting. A result that comes later finds it gone.
+pub(super) struct Connector {
+    remote: Remote,
+    promise: ChannelPromise,
+    lookup: Option<PromiseFuture<Vec<Address>>>,
+    untried: VecDeque<Address>,
+    racing: Vec<(Address, SocketKey)>,
+    /// That of the best address is the one reported.
+    first_failure: Option<Error>,
+    deadline: Option<TimerId>,
+    next_attempt: Option<TimerId>,
+}
+
+impl LocalChannel {
+    pub(super) fn connect(&self, remote: Remote, promise: ChannelPromise) {
+        if promise.is_cancelled() {
+            return;
+        }
+        if let Err(error) = self.check_may_connect(&remote) {
+            return self.fail(promise, error);
+        }
+        self.handle.change_lifecycle(|it| it.advanced_to(Phase::Connecting));
+        let (handle, cancellable) = (self.handle.clone(), promise.share());
+        self.rare().connector = Some(Connector {
+            remote: remote.clone(),
+            promise,
+            lookup: None,
+            untried: VecDeque::new(),
+            racing: Vec::new(),
+            first_failure: None,
+            deadline: self.set_connect_deadline(&remote),
+            next_attempt: None,
+        });
+        cancellable.on_cancel(move || handle.abort_for(CloseReason::Aborted));
+
+        let lookup = remote.addresses();
+        let Some(mut connector) = self.connector() else {
+            lookup.cancel();
+            return;
+        };
+        connector.lookup = Some(lookup.clone());
+        drop(connector);
+        if let Err(error) = lookup.add_local_listener(self.callback(Self::race)) {
+            self.abort(CloseReason::Error(error));
+        }
+    }
+
+    fn check_may_connect(&self, remote: &Remote) -> Result<()> {
+        let obstacle = match self.lifecycle().phase() {
+            Phase::Draining | Phase::Closed => return Err(self.handle.failure()),
+            _ if !self.is_stream() => "the channel is a listener",
+            Phase::Connecting => "a connect is pending",
+            Phase::Active => "the channel is connected already",
+            Phase::Idle => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::InvalidState, format!("cannot connect to {remote}: {obstacle}")))
+    }
+
+    fn set_connect_deadline(&self, remote: &Remote) -> Option<TimerId> {
+        let (limit, remote) = (self.settings().connect_timeout?, remote.clone());
+        self.schedule(limit, move |this| {
+            let message = format!("cannot connect to {remote}: timed out after {limit:?}");
+            this.abort(CloseReason::Error(Error::new(ErrorKind::TimedOut, message)));
+        })
+    }
+
+    fn connector(&self) -> Option<RefMut<'_, Connector>> {
+        RefMut::filter_map(self.rare.borrow_mut(), |rare| rare.as_mut()?.connector.as_mut()).ok()
+    }
+
+    fn race(&self, addresses: Result<Vec<Address>>) {
+        let Some(mut connector) = self.connector() else { return };
+        match addresses {
+            Ok(addresses) => connector.untried = alternate_families(addresses),
+            Err(error) => connector.first_failure = Some(error),
+        }
+        drop(connector);
+        self.try_next_address();
+    }
+
+    /// Starts the next attempt, or gives up if there is none and none is racing.
+    fn try_next_address(&self) {
+        while let Some(address) = self.connector().and_then(|mut it| it.untried.pop_front()) {
+            let started = self.start_attempt(&address);
+            let Some(mut connector) = self.connector() else { return };
+            match started {
+                Ok(key) => connector.racing.push((address, key)),
+                Err(error) => {
+                    connector.first_failure.get_or_insert(error);
+                    continue;
+                }
+            }
+            self.cancel_timer(connector.next_attempt.take());
+            if !connector.untried.is_empty() {
+                let delay = self.settings().connect_attempt_delay;
+                connector.next_attempt = self.schedule(delay, Self::try_next_address);
+            }
+            return;
+        }
+        let Some(mut connector) = self.connector().filter(|it| it.racing.is_empty()) else {
+            return;
+        };
+        let error = connector.first_failure.take().unwrap_or_else(|| {
+            Error::new(ErrorKind::Resolve, format!("{} has no address", connector.remote))
+        });
+        drop(connector);
+        self.abort(CloseReason::Error(error));
+    }
+
+    fn start_attempt(&self, address: &Address) -> Result<SocketKey> {
+        let bound = self.peek_rare(|rare| {
+            rare.bound.as_mut().map(|bound| (bound.socket.take(), bound.address.clone()))
+        });
+        let socket = match bound {
+            Some((Some(socket), _)) => socket,
+            Some((None, local)) => self.bound_socket(&local)?,
+            None => self.new_socket(address)?,
+        };
+        let peer = address.clone();
+        let done = Box::new(self.callback(move |this, outcome| this.end_attempt(peer, outcome)));
+        let started = self.backend().connect(socket, &address.to_socket(), done);
+        started.map_err(|cause| self.connect_error(address, cause))
+    }
+
+    fn end_attempt(&self, peer: Address, outcome: io::Result<Socket>) {
+        let outcome = outcome.and_then(|socket| Ok((local_address(&socket, &peer)?, socket)));
+        let outcome = outcome.map_err(|cause| self.connect_error(&peer, cause));
+        let Some(mut connector) = self.connector() else { return };
+        connector.racing.retain(|(address, _)| *address != peer);
+        match outcome {
+            Ok((local, socket)) => {
+                drop(connector);
+                self.establish(socket, local, peer);
+            }
+            Err(error) => {
+                connector.first_failure.get_or_insert(error);
+                drop(connector);
+                self.try_next_address();
+            }
+        }
+    }
+
+    fn establish(&self, socket: Socket, local: Option<Address>, peer: Address) {
+        // Another thread may have cancelled, with its abort still on the way.
+        if !self.connector().is_some_and(|it| it.promise.set_uncancellable()) {
+            return self.abort(CloseReason::Aborted);
+        }
+        if let Err(error) = self.open_stream(socket) {
+            return self.abort(CloseReason::Error(error));
+        }
+        let Some(promise) = self.stop_connecting() else { return };
+        let mut guarded = self.handle.guarded();
+        (guarded.local_addr, guarded.peer_addr) = (local, Some(peer));
+        drop(guarded);
+        self.handle.change_lifecycle(|it| it.advanced_to(Phase::Active));
+        promise.complete(Ok(()));
+        // Even if a listener has closed the channel, so that active and inactive stay a pair.
+        self.announce_active();
+    }
+
+    /// Ends the lookup, the attempts and the timers, and returns the connect's promise.
+    pub(super) fn stop_connecting(&self) -> Option<ChannelPromise> {
+        let connector = self.peek_rare(|rare| {
+            rare.bound = None;
+            rare.connector.take()
+        })?;
+        self.cancel_timer(connector.deadline);
+        self.cancel_timer(connector.next_attempt);
+        connector.racing.iter().for_each(|(_, key)| self.backend().cancel_connect(*key));
+        if let Some(lookup) = connector.lookup {
+            lookup.cancel();
+        }
+        Some(connector.promise)
+    }
+
+    fn connect_error(&self, address: &Address, cause: io::Error) -> Error {
+        let remote = self.connector().map(|it| it.remote.to_string()).unwrap_or_default();
+        let message = match remote == address.to_string() {
+            true => format!("cannot connect to {address}"),
+            false => format!("cannot connect to {remote} at {address}"),
+        };
+        Error::with_source(ErrorKind::Io, message, cause)
+    }
+}
+
+/// The local address of a socket that has connected, unless it has connected to itself, as TCP
+/// allows when nobody listens on a port that the kernel also hands out.
+fn local_address(socket: &Socket, peer: &Address) -> io::Result<Option<Address>> {
+    let local = Address::from_socket(&socket.local_addr()?);
+    if local.as_ref() != Some(peer) {
+        return Ok(local);
+    }
+    // A reset frees the port at once, for the server that is meant to have it.
+    socket.set_linger(Some(std::time::Duration::ZERO))?;
+    Err(io::Error::new(io::ErrorKind::ConnectionRefused, "the socket connected to itself"))
+}
+
+/// Keeps the order within each family, and lets the two take turns, so that a broken one costs a
+/// single delay.
+fn alternate_families(addresses: Vec<Address>) -> VecDeque<Address> {
+    let is_v6 = |address: &Address| address.as_ip().is_some_and(|ip| ip.is_ipv6());
+    let preferred = addresses.first().is_some_and(is_v6);
+    let mut seen = std::collections::HashSet::new();
+    let unique = addresses.into_iter().filter(|address| seen.insert(address.clone()));
+    let (mut next, mut other): (VecDeque<_>, _) = unique.partition(|it| is_v6(it) == preferred);
+    let mut ordered = VecDeque::new();
+    while let Some(address) = next.pop_front().or_else(|| other.pop_front()) {
+        ordered.push_back(address);
+        std::mem::swap(&mut next, &mut other);
+    }
+    ordered
+}

@@ -1,0 +1,133 @@
+//! Getting a socket ready: creating it, its options, binding and accepting.
+
+use std::io;
+
+use nioxide_event_loop::seam::SocketKind;
+use nioxide_event_loop::{Error, ErrorKind, Result};
+use socket2::{SockAddr, Socket, Type};
+
+use super::LocalChannel;
+use crate::handle::Phase;
+use crate::{Accepted, Address, ChannelOption, ChannelPromise};
+
+/// Whether an accepted socket is known to take `TCP_NODELAY` over from its listener, which saves
+/// a system call per connection.
+const INHERITS_NO_DELAY: bool = cfg!(target_os = "linux");
+
+/// The local address that a client has chosen.
+pub(super) struct Bound {
+    pub(super) address: Address,
+    /// From an explicit bind, until the first attempt to connect takes it.
+    pub(super) socket: Option<Socket>,
+}
+
+impl LocalChannel {
+    pub(super) fn bind(&self, address: &Address, promise: ChannelPromise) {
+        if promise.set_uncancellable() {
+            self.settle(promise, self.try_bind(address));
+        }
+    }
+
+    fn try_bind(&self, address: &Address) -> Result<()> {
+        if self.lifecycle().is_closing() {
+            return Err(self.handle.failure());
+        }
+        if self.lifecycle().phase() != Phase::Idle || self.handle.local_addr().is_some() {
+            let message = format!("cannot bind {address}: the channel has an address already");
+            return Err(Error::new(ErrorKind::InvalidState, message));
+        }
+        let socket = self.bound_socket(address)?;
+        let failed = |cause| bind_error(address, cause);
+        let local = Address::from_socket(&socket.local_addr().map_err(failed)?);
+        if self.is_stream() {
+            self.rare().bound = Some(Bound { address: address.clone(), socket: Some(socket) });
+        } else {
+            socket.listen(self.settings().listen_backlog).map_err(failed)?;
+            self.backend().open(self.key.get(), socket, SocketKind::Listener).map_err(failed)?;
+            self.handle.change_lifecycle(|it| it.advanced_to(Phase::Active));
+            self.defer(Self::announce_active);
+        }
+        self.handle.guarded().local_addr = local;
+        Ok(())
+    }
+
+    pub(super) fn bound_socket(&self, address: &Address) -> Result<Socket> {
+        let socket = self.new_socket(address)?;
+        socket.bind(&address.to_socket()).map_err(|cause| bind_error(address, cause))?;
+        Ok(socket)
+    }
+
+    /// A socket of the same family as `address`, with the defaults and then the options set.
+    pub(super) fn new_socket(&self, address: &Address) -> Result<Socket> {
+        let create = || {
+            let socket = Socket::new(address.to_socket().domain(), Type::STREAM, None)?;
+            socket.set_nonblocking(true)?;
+            socket.set_tcp_nodelay(true)?;
+            // On Windows it would let another process take the port over.
+            if !self.is_stream() && !cfg!(windows) {
+                socket.set_reuse_address(true)?;
+            }
+            Ok(socket)
+        };
+        let socket = create().map_err(|cause: io::Error| {
+            Error::with_source(ErrorKind::Io, format!("cannot open a socket for {address}"), cause)
+        })?;
+        self.config.borrow().apply_to(&socket)?;
+        Ok(socket)
+    }
+
+    /// What this listener's pipeline is to read for a connection that it has accepted.
+    pub(super) fn child(&self, socket: Socket, peer: &SockAddr) -> Accepted {
+        let is_concrete = |it: &Address| it.as_ip().is_some_and(|ip| !ip.ip().is_unspecified());
+        let ask_the_kernel = || Address::from_socket(&socket.local_addr().ok()?);
+        let local = self.handle.local_addr().filter(is_concrete).or_else(ask_the_kernel);
+        let parent = Some(self.handle.clone());
+        Accepted::accepted(Some(socket), local, Address::from_socket(peer), parent)
+    }
+
+    pub(super) fn open_accepted(&self, socket: Socket) -> Result<()> {
+        if !INHERITS_NO_DELAY {
+            socket.set_tcp_nodelay(true)?;
+        }
+        self.config.borrow().apply_to(&socket)?;
+        self.open_stream(socket)
+    }
+
+    pub(super) fn open_stream(&self, socket: Socket) -> Result<()> {
+        self.backend().open(self.key.get(), socket, SocketKind::TcpStream).map_err(|cause| {
+            Error::with_source(ErrorKind::Io, "the selector refused the socket", cause)
+        })
+    }
+
+    pub(crate) fn set_option(&self, option: ChannelOption) -> Result<()> {
+        let config = self.config.borrow().clone().with(option)?;
+        match self.with_socket(|socket| option.apply_to(socket)) {
+            // It is set when the socket is made.
+            Err(cause) if cause.kind() == io::ErrorKind::NotConnected => {}
+            outcome => outcome.map_err(|cause| option.refused(cause))?,
+        }
+        self.handle.guarded().config = config.clone();
+        let old = self.config.replace(config);
+        match option {
+            ChannelOption::AutoRead(on) if on == old.auto_read() => {}
+            ChannelOption::AutoRead(true) => self.renew_read(),
+            ChannelOption::AutoRead(false) => self.withdraw_read(),
+            ChannelOption::WriteStallTimeout(_) => self.restart_stall_watch(),
+            _ => self.backlog_changed(),
+        }
+        Ok(())
+    }
+
+    /// Lends the socket to `visit`. `NotConnected` if there is none.
+    pub(super) fn with_socket(
+        &self,
+        mut visit: impl FnMut(&Socket) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let bound = self.peek_rare(|rare| rare.bound.as_ref()?.socket.as_ref().map(&mut visit));
+        bound.unwrap_or_else(|| self.backend().with_socket(self.key.get(), &mut visit))
+    }
+}
+
+fn bind_error(address: &Address, cause: io::Error) -> Error {
+    Error::with_source(ErrorKind::Io, format!("cannot bind {address}"), cause)
+}

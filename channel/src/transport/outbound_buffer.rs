@@ -1,0 +1,169 @@
+//! The bytes that a channel has yet to send, and the promises that wait for them.
+//!
+//! Positions count the bytes ever written to a buffer:
+//!
+//! ```text
+//!        batch, or in flight │        queue
+//! ─────┬─────────────────────┼──────────┬────────────┬────▶
+//!     sent                 taken     flushed      written
+//! ```
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use nioxide_event_loop::Result;
+use nioxide_event_loop::seam::SendBatch;
+
+use crate::{ChannelPromise, EncodeBuffer};
+
+/// What a promise counts toward writability, so that empty writes are bounded too.
+const PROMISE_OVERHEAD: usize = 96;
+/// A buffer whose lists grew beyond this is not kept for reuse.
+const MAX_SPARE_CAPACITY: usize = 256;
+
+#[derive(Default)]
+pub(super) struct OutboundBuffer {
+    queue: EncodeBuffer,
+    batch: SendBatch,
+    sent: u64,
+    taken: u64,
+    flushed: u64,
+    promises: VecDeque<Tracked>,
+    /// How many of `promises`, from the front, belong to flushed writes.
+    flushed_promises: usize,
+    /// Where the last write without a promise ends.
+    untracked_end: u64,
+}
+
+struct Tracked {
+    end: u64,
+    /// The length of the chunk that cancelling withdraws.
+    len: usize,
+    promise: ChannelPromise,
+}
+
+impl OutboundBuffer {
+    #[inline]
+    pub(super) fn push(&mut self, bytes: Bytes, promise: ChannelPromise) {
+        let len = bytes.len();
+        // A lone write needs no packing, and one that can be cancelled must stay apart.
+        if self.queue.len() == 0 || !promise.is_void() {
+            self.queue.put_chunk(bytes);
+        } else {
+            self.queue.put_bytes(bytes);
+        }
+        self.end_write(len, promise);
+    }
+
+    /// Queues what `encode` appends, or nothing if it fails. `promise` is past cancelling.
+    #[inline]
+    pub(super) fn push_encoded(
+        &mut self,
+        encode: impl FnOnce(&mut EncodeBuffer) -> Result<()>,
+        promise: ChannelPromise,
+    ) -> Result<()> {
+        let before = self.queue.len();
+        encode(&mut self.queue).inspect_err(|_| self.queue.truncate(before))?;
+        self.end_write(0, promise);
+        Ok(())
+    }
+
+    #[inline]
+    fn end_write(&mut self, len: usize, promise: ChannelPromise) {
+        let end = self.written();
+        if promise.is_void() {
+            self.untracked_end = end;
+        } else {
+            self.promises.push_back(Tracked { end, len, promise });
+        }
+    }
+
+    /// Releases everything written so far for sending.
+    #[inline]
+    pub(super) fn flush(&mut self) {
+        if self.flushed_promises < self.promises.len() {
+            self.drop_cancelled();
+            self.flushed_promises = self.promises.len();
+        }
+        self.flushed = self.written();
+    }
+
+    fn drop_cancelled(&mut self) {
+        let (mut cancelled, mut removed) = (Vec::new(), 0);
+        for tracked in self.promises.range_mut(self.flushed_promises..) {
+            if !tracked.promise.set_uncancellable() && tracked.len > 0 {
+                let end = (tracked.end - self.taken) as usize;
+                cancelled.push(end - tracked.len..end);
+                removed += tracked.len as u64;
+            }
+            tracked.end -= removed;
+        }
+        if removed > 0 {
+            self.queue.cut_chunks(&cancelled);
+            self.untracked_end = self.untracked_end.min(self.written());
+        }
+    }
+
+    /// All flushed bytes, ready for the back end.
+    #[inline]
+    pub(super) fn batch(&mut self) -> &mut SendBatch {
+        self.queue.move_front((self.flushed - self.taken) as usize, &mut self.batch);
+        self.taken = self.flushed;
+        &mut self.batch
+    }
+
+    /// Takes back what is left of the batch that a pending send took.
+    pub(super) fn restore_batch(&mut self, rest: SendBatch) {
+        self.batch = rest;
+    }
+
+    #[inline]
+    pub(super) fn advance(&mut self, sent: usize) {
+        self.sent += sent as u64;
+    }
+
+    /// The oldest promise, if its last byte has been sent.
+    #[inline]
+    pub(super) fn pop_fulfilled(&mut self) -> Option<ChannelPromise> {
+        let is_fulfilled = |it: &mut Tracked| self.flushed_promises > 0 && it.end <= self.sent;
+        let tracked = self.promises.pop_front_if(is_fulfilled)?;
+        self.flushed_promises -= 1;
+        Some(tracked.promise)
+    }
+
+    pub(super) fn into_promises(self) -> impl Iterator<Item = ChannelPromise> {
+        self.promises.into_iter().map(|tracked| tracked.promise)
+    }
+
+    /// What it counts toward writability. Zero only if nothing at all waits in it.
+    #[inline]
+    pub(super) fn pending(&self) -> usize {
+        self.unsent() + self.promises.len() * PROMISE_OVERHEAD
+    }
+
+    #[inline]
+    pub(super) fn unsent(&self) -> usize {
+        (self.written() - self.sent) as usize
+    }
+
+    #[inline]
+    pub(super) fn flushed_unsent(&self) -> usize {
+        (self.flushed - self.sent) as usize
+    }
+
+    /// Whether losing its content would go unreported by any promise.
+    pub(super) fn has_untracked_bytes(&self) -> bool {
+        self.untracked_end > self.sent
+    }
+
+    #[inline]
+    pub(super) fn is_worth_keeping(&self) -> bool {
+        let lists = [self.queue.chunk_capacity(), self.batch.capacity(), self.promises.capacity()];
+        lists.into_iter().all(|capacity| capacity <= MAX_SPARE_CAPACITY)
+    }
+
+    #[inline]
+    fn written(&self) -> u64 {
+        self.taken + self.queue.len() as u64
+    }
+}

@@ -1,0 +1,53 @@
+//! The entries from the back end. Each catches the panics of the handlers it leads to.
+
+use std::io;
+
+use bytes::Bytes;
+use nioxide_event_loop::Error;
+use nioxide_event_loop::seam::{SendBatch, SocketOwner};
+use socket2::{SockAddr, Socket};
+
+use super::{Head, LocalChannel};
+use crate::CloseReason;
+
+impl SocketOwner for LocalChannel {
+    fn received(&self, bytes: Bytes) {
+        if let Head::Stream(outlet) = &self.head {
+            self.enter(|| self.take_in(outlet, bytes));
+        }
+    }
+
+    fn accepted(&self, socket: Socket, peer: SockAddr) {
+        if let Head::Listener(outlet) = &self.head {
+            self.enter(|| self.take_in(outlet, self.child(socket, &peer)));
+        }
+    }
+
+    fn burst_ended(&self) {
+        self.burst(|| self.complete_read());
+    }
+
+    fn eof(&self) {
+        self.burst(|| self.take_in_eof());
+    }
+
+    fn read_failed(&self, error: io::Error) {
+        self.enter(|| self.take_in_failure(error));
+    }
+
+    fn sent(&self, rest: SendBatch, result: io::Result<usize>) {
+        self.enter(|| self.complete_pending_send(rest, result));
+    }
+
+    fn closed(&self, result: io::Result<()>) {
+        self.enter(|| self.socket_closed(result));
+    }
+
+    fn loop_shutting_down(&self) {
+        self.enter(|| self.close_through_pipeline(CloseReason::Shutdown));
+    }
+
+    fn evicted(&self, cause: Error) {
+        self.enter(|| self.abort(CloseReason::Error(cause)));
+    }
+}

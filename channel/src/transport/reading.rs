@@ -1,0 +1,217 @@
+//! Input: read requests, pauses, bursts, and the end of the stream.
+
+use std::cell::Cell;
+use std::io;
+use std::net::Shutdown;
+
+use nioxide_event_loop::{Error, ErrorKind, Result};
+
+use super::{Head, LocalChannel};
+use crate::CloseReason;
+use crate::handle::Phase;
+use crate::pipeline::{AnyOutlet, Event, Inbound, Outlet};
+
+#[derive(Default)]
+pub(super) struct State {
+    /// A read request has reached the head, and is not used up.
+    is_requested: Cell<bool>,
+    /// What the back end was last told.
+    wanted_per_burst: Cell<u8>,
+    pub(super) is_in_burst: Cell<bool>,
+    has_delivered: Cell<bool>,
+    is_resume_queued: Cell<bool>,
+    pub(super) is_paused_by_backlog: Cell<bool>,
+    /// The transport has seen the end. The pipeline may not have yet.
+    pub(super) has_eof: Cell<bool>,
+    pub(super) has_failed: Cell<bool>,
+}
+
+impl LocalChannel {
+    /// Whether a stage may pass on its next message.
+    #[inline]
+    pub(crate) fn may_deliver(&self) -> bool {
+        !self.handle.flow().is_paused()
+            && !self.reading.is_paused_by_backlog.get()
+            && !self.lifecycle().is_closing()
+    }
+
+    #[inline]
+    pub(super) fn request_read(&self) {
+        self.reading.is_requested.set(true);
+        if self.head().is_holding() {
+            self.resume_soon();
+        }
+        if !self.reading.is_in_burst.get() {
+            self.sync_reading();
+        }
+    }
+
+    pub(super) fn withdraw_read(&self) {
+        self.reading.is_requested.set(false);
+        self.sync_reading();
+    }
+
+    /// Tells the back end whether to read, if that has changed.
+    #[inline]
+    pub(super) fn sync_reading(&self) {
+        let state = &self.reading;
+        let is_wanted = match self.lifecycle().phase() {
+            _ if state.has_eof.get() || state.has_failed.get() => false,
+            Phase::Active => self.head_may_deliver() && !self.head().is_holding(),
+            // To discard it: a peer that is stuck sending may never get to reading.
+            Phase::Draining => true,
+            Phase::Idle | Phase::Connecting | Phase::Closed => return,
+        };
+        let per_burst = if is_wanted { self.settings().max_reads_per_burst } else { 0 };
+        if state.wanted_per_burst.replace(per_burst) != per_burst {
+            self.backend().want_read(self.key.get(), per_burst);
+        }
+    }
+
+    #[inline]
+    fn head_may_deliver(&self) -> bool {
+        self.reading.is_requested.get() && self.may_deliver()
+    }
+
+    /// Delivers what the back end has read, or holds it if it is not wanted after all.
+    #[inline]
+    pub(super) fn take_in<T: 'static>(&self, outlet: &Outlet<T>, message: T) {
+        self.begin_burst();
+        if self.head_may_deliver() && !outlet.is_holding() {
+            self.use_up_request();
+            outlet.deliver(self, message);
+        } else if !self.lifecycle().is_closing() {
+            outlet.hold(Inbound::Message(message));
+        }
+        self.sync_reading();
+    }
+
+    #[inline]
+    fn use_up_request(&self) {
+        self.reading.has_delivered.set(true);
+        self.reading.is_requested.set(self.settings().auto_read);
+    }
+
+    #[inline]
+    fn begin_burst(&self) {
+        if !self.reading.is_in_burst.replace(true) {
+            self.host.begin_burst();
+        }
+    }
+
+    /// Runs `last` as the last step of a read burst, and then sends what the burst has flushed.
+    #[inline]
+    pub(super) fn burst(&self, last: impl FnOnce()) {
+        self.begin_burst();
+        self.enter(last);
+        self.reading.is_in_burst.set(false);
+        self.host.end_burst();
+        self.enter(|| {
+            self.release_held_flush();
+            if self.reading.is_paused_by_backlog.get() {
+                self.backlog_changed();
+            }
+            self.sync_reading();
+            self.close_if_both_halves_ended();
+        });
+    }
+
+    #[inline]
+    pub(super) fn complete_read(&self) {
+        // A closing channel reads only to discard, but a burst that began before is seen through.
+        if !self.reading.has_delivered.take() && self.lifecycle().is_closing() {
+            return;
+        }
+        // An automatic request lasts for one burst, so that a handler can withhold the next.
+        let auto_read = self.settings().auto_read;
+        self.reading.is_requested.set(self.reading.is_requested.get() && !auto_read);
+        self.fire(Event::ReadComplete);
+        self.renew_read();
+    }
+
+    pub(super) fn take_in_eof(&self) {
+        self.reading.has_eof.set(true);
+        if self.may_deliver() && !self.head().is_holding() {
+            self.fire(Event::Eof);
+        } else {
+            self.head().hold_event(Event::Eof);
+        }
+    }
+
+    pub(super) fn take_in_failure(&self, cause: io::Error) {
+        self.reading.wanted_per_burst.set(0);
+        self.reading.has_failed.set(true);
+        if !self.is_stream() {
+            return self.rest_after(Error::with_source(ErrorKind::Io, "cannot accept", cause));
+        }
+        let error = Error::with_source(ErrorKind::Io, "cannot read", cause);
+        if self.handle.is_active() && self.holds_input() {
+            self.rare().read_error = Some(error);
+        } else {
+            self.break_down(error);
+        }
+    }
+
+    fn break_down(&self, error: Error) {
+        if self.handle.is_active() {
+            self.fire(Event::Error(error.clone()));
+        }
+        self.abort(CloseReason::Error(error));
+    }
+
+    /// A failed accept leaves its connection waiting, so trying again at once would spin.
+    fn rest_after(&self, error: Error) {
+        let delay = self.settings().accept_retry_delay;
+        self.rare().accept_retry = self.schedule(delay, |this| {
+            this.reading.has_failed.set(false);
+            this.sync_reading();
+        });
+        self.fire(Event::Error(error));
+    }
+
+    pub(super) fn holds_input(&self) -> bool {
+        self.head().is_holding() || self.chain.holds_input()
+    }
+
+    /// Has what is held delivered, and reading started again, in a task of its own: the caller may
+    /// be a handler, or a guard's `Drop` in the middle of anything.
+    pub(crate) fn resume_soon(&self) {
+        if !self.reading.is_resume_queued.replace(true) {
+            self.defer(Self::resume);
+        }
+    }
+
+    fn resume(&self) {
+        self.reading.is_resume_queued.set(false);
+        if self.lifecycle().is_closing() || self.is_suspended.get() {
+            return;
+        }
+        self.burst(|| {
+            let from_stages = self.chain.resume();
+            let from_head = match &self.head {
+                Head::Stream(outlet) => self.resume_head(outlet),
+                Head::Listener(outlet) => self.resume_head(outlet),
+            };
+            if from_stages || from_head {
+                self.complete_read();
+            }
+        });
+        if let Some(error) = self.peek_rare(|it| it.read_error.take_if(|_| !self.holds_input())) {
+            self.break_down(error);
+        }
+    }
+
+    fn resume_head<T: 'static>(&self, outlet: &Outlet<T>) -> bool {
+        let next = || {
+            let item = self.head_may_deliver().then(|| outlet.take_held())??;
+            self.use_up_request();
+            Some(item)
+        };
+        outlet.pump(self, next, |event| self.fire(event))
+    }
+
+    pub(crate) fn shutdown_input(&self) -> Result<()> {
+        self.check_connected("shut down the input")?;
+        Ok(self.backend().shutdown(self.key.get(), Shutdown::Read)?)
+    }
+}

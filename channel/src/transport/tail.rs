@@ -1,0 +1,70 @@
+//! What happens to messages and events that no handler has kept.
+
+use std::any::type_name;
+
+use nioxide_event_loop::{Error, ErrorKind};
+
+use super::LocalChannel;
+use crate::CloseReason;
+use crate::pipeline::Event;
+
+impl LocalChannel {
+    #[cold]
+    pub(crate) fn message_reached_tail<M: 'static>(&self, message: M) {
+        match self.host.observer() {
+            Some(observer) => observer.unhandled_message(Box::new(message)),
+            None => tracing::debug!(
+                channel = %self.handle.id(),
+                r#type = type_name::<M>(),
+                "dropping a message that no handler kept"
+            ),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn event_reached_tail(&self, event: Event) {
+        match event {
+            Event::Eof => self.eof_reached_tail(),
+            Event::Error(error) => self.error_reached_tail(error),
+            Event::User(event) => {
+                if let Some(observer) = self.host.observer() {
+                    observer.unhandled_user_event(event);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn eof_reached_tail(&self) {
+        if self.lifecycle().is_input_ended() {
+            return;
+        }
+        self.handle.change_lifecycle(|it| it.with_input_ended());
+        if !self.end_linked_output() && !self.settings().allow_half_closure {
+            self.close_through_pipeline(CloseReason::Peer);
+        }
+    }
+
+    #[cold]
+    fn error_reached_tail(&self, error: Error) {
+        let channel = self.handle.id();
+        if self.is_stream() && is_in_a_peers_power(&error) {
+            tracing::debug!(%channel, %error, "an error reached the end of the pipeline");
+        } else {
+            tracing::warn!(%channel, %error, "an error reached the end of the pipeline");
+        }
+        if let Some(observer) = self.host.observer() {
+            observer.unhandled_error(&error);
+        }
+        // After a failed read the channel aborts anyway.
+        if self.is_stream() && self.settings().close_on_error && !self.reading.has_failed.get() {
+            self.close_for_error(error);
+        }
+    }
+}
+
+/// Whether a peer can cause `error` at will, and so could flood a log that shows it by default.
+fn is_in_a_peers_power(error: &Error) -> bool {
+    use ErrorKind::{Closed, Decode, Io, LimitExceeded, TimedOut, WriteStalled};
+    matches!(error.kind(), Io | Closed | Decode | LimitExceeded | TimedOut | WriteStalled)
+}

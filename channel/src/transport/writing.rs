@@ -1,0 +1,247 @@
+//! Taking writes, and keeping their backlog within its limits.
+
+use std::any::{Any, type_name};
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::rc::{Rc, Weak};
+
+use bytes::Bytes;
+use nioxide_event_loop::{Error, ErrorKind, Result};
+
+use super::LocalChannel;
+use super::outbound_buffer::OutboundBuffer;
+use crate::handle::Kind;
+use crate::pipeline::Event;
+use crate::{ChannelPromise, CloseReason, EncodeBuffer};
+
+/// What a message in a mailbox counts besides its size, so that empty ones are bounded too.
+const MAIL_OVERHEAD: usize = 32;
+
+#[derive(Default)]
+pub(super) struct State {
+    /// Borrowed from the loop while anything waits, so that an idle channel holds none.
+    pub(super) buffer: RefCell<Option<Box<OutboundBuffer>>>,
+    pub(super) bytes_sent: Cell<u64>,
+    unwritable_guards: Cell<u32>,
+    pub(super) is_announced_unwritable: Cell<bool>,
+    is_announcement_queued: Cell<bool>,
+    flush_follows: Cell<bool>,
+    /// A flush waits for the end of a read burst.
+    pub(super) is_flush_held: Cell<bool>,
+    pub(super) is_sending: Cell<bool>,
+    pub(super) was_flushed_while_sending: Cell<bool>,
+    pub(super) is_send_pending: Cell<bool>,
+    pub(super) has_sent_fin: Cell<bool>,
+}
+
+impl State {
+    /// Whether user code, such as an encoder, is running with the buffer borrowed.
+    #[inline]
+    pub(super) fn is_buffer_lent(&self) -> bool {
+        self.buffer.try_borrow_mut().is_err()
+    }
+
+    #[inline]
+    pub(super) fn measure(&self, measure: impl FnOnce(&OutboundBuffer) -> usize) -> usize {
+        self.buffer.borrow().as_deref().map_or(0, measure)
+    }
+}
+
+impl LocalChannel {
+    /// Queues a message that has reached the head.
+    #[inline]
+    pub(crate) fn write<M: 'static>(&self, message: M, promise: ChannelPromise) {
+        if let Err(error) = self.admit_write() {
+            return self.fail(promise, error);
+        }
+        // The compiler knows `M`, and reduces this to a move.
+        let slot: &mut dyn Any = &mut Some(message);
+        let Some(bytes) = slot.downcast_mut().and_then(Option::<Bytes>::take) else {
+            let message = format!("the socket cannot send {}", type_name::<M>());
+            return self.fail(promise, Error::new(ErrorKind::Pipeline, message));
+        };
+        self.with_buffer(|buffer| buffer.push(bytes, promise));
+        self.backlog_grew();
+    }
+
+    /// Lets an encoder append to the outbound buffer.
+    #[inline]
+    pub(crate) fn write_encoded(
+        &self,
+        promise: ChannelPromise,
+        encode: impl FnOnce(&mut EncodeBuffer) -> Result<()>,
+    ) -> Result<()> {
+        self.admit_write()?;
+        let outcome = self.with_buffer(|buffer| buffer.push_encoded(encode, promise));
+        self.backlog_grew();
+        outcome
+    }
+
+    #[inline]
+    fn with_buffer<T>(&self, fill: impl FnOnce(&mut OutboundBuffer) -> T) -> T {
+        fill(self.writing.buffer.borrow_mut().get_or_insert_with(|| self.host.lend_buffer()))
+    }
+
+    #[inline]
+    pub(crate) fn check_output_open(&self) -> Result<()> {
+        if self.lifecycle().is_output_closed() { Err(self.closed_error()) } else { Ok(()) }
+    }
+
+    /// Refuses a write to a closed output, or onto a backlog that is over the limit already. A
+    /// single write may be of any size.
+    #[inline]
+    pub(crate) fn admit_write(&self) -> Result<()> {
+        self.check_output_open()?;
+        let limit = self.settings().max_pending_bytes;
+        if self.handle.flow().pending() <= limit {
+            return Ok(());
+        }
+        let error = backlog_error(limit);
+        self.abort(CloseReason::Error(error.clone()));
+        Err(error)
+    }
+
+    /// Runs a write and its flush. The flush gets its chance before the channel is called
+    /// unwritable, which spares a large message that the kernel takes whole two events.
+    #[inline]
+    pub(crate) fn with_flush_following(&self, write_and_flush: impl FnOnce()) {
+        self.writing.flush_follows.set(true);
+        write_and_flush();
+        if !self.writing.flush_follows.take() {
+            self.backlog_changed();
+        }
+    }
+
+    #[inline]
+    fn backlog_grew(&self) {
+        let pending = self.writing.measure(OutboundBuffer::pending);
+        // For one write only: a handler on the way may keep writing while it is writable.
+        if pending > self.settings().water_marks.high && self.writing.flush_follows.take() {
+            return self.handle.flow().set_buffered(pending);
+        }
+        self.backlog_changed();
+    }
+
+    /// Publishes the backlog, and acts on the marks that it has crossed.
+    #[inline]
+    pub(super) fn backlog_changed(&self) {
+        let pending = self.writing.measure(OutboundBuffer::pending);
+        self.handle.flow().set_buffered(pending);
+        if self.writing.is_flush_held.get() && pending > self.settings().water_marks.high {
+            return self.send();
+        }
+        self.pause_for_backlog(pending);
+        self.announce_writability();
+    }
+
+    #[inline]
+    fn pause_for_backlog(&self, pending: usize) {
+        let limit = match self.handle.kind() {
+            Kind::Accepted => self.settings().accepted_pause_at,
+            Kind::Client | Kind::Listener => self.settings().client_pause_at,
+        };
+        let is_paused = self.reading.is_paused_by_backlog.get();
+        if !is_paused && pending < limit {
+            return;
+        }
+        // Past the burst, only flushed bytes count: a handler may need more input to flush.
+        let backlog = match self.reading.is_in_burst.get() {
+            true => pending,
+            false => self.writing.measure(OutboundBuffer::flushed_unsent),
+        };
+        let pauses =
+            !self.is_linked() && if is_paused { backlog > limit / 2 } else { backlog >= limit };
+        self.reading.is_paused_by_backlog.set(pauses);
+        if is_paused && !pauses {
+            self.resume_soon();
+        }
+    }
+
+    /// Fires an event for each flip of writability that the pipeline has not heard of.
+    #[inline]
+    pub(crate) fn announce_writability(&self) {
+        let state = &self.writing;
+        loop {
+            let (announced, marks) = (&state.is_announced_unwritable, self.settings().water_marks);
+            let forced = state.unwritable_guards.get() > 0;
+            if self.lifecycle().is_output_closed()
+                || !self.handle.flow().next_flip(announced.get(), forced, marks)
+            {
+                return;
+            }
+            announced.set(!announced.get());
+            self.sync_link();
+            self.fire(Event::WritabilityChanged);
+        }
+    }
+
+    fn announce_writability_soon(&self) {
+        if !self.writing.is_announcement_queued.replace(true) {
+            self.defer(|this| {
+                this.writing.is_announcement_queued.set(false);
+                this.announce_writability();
+            });
+        }
+    }
+
+    /// Counts a message that must wait for a running handler, and returns what it was charged.
+    pub(crate) fn message_waits(&self, size: usize) -> usize {
+        // Past the limit this aborts the channel, and the message fails when its turn comes.
+        _ = self.admit_write();
+        let size = size.saturating_add(MAIL_OVERHEAD);
+        self.handle.flow().charge(size, self.settings().water_marks.high);
+        size
+    }
+
+    pub(crate) fn message_stopped_waiting(&self, charged: usize) {
+        self.handle.flow().discharge(charged);
+        if self.handle.flow().is_unwritable() {
+            // The handler may keep the message, and then nothing else would look.
+            self.announce_writability_soon();
+        }
+    }
+
+    /// Drops what is queued, and fails its promises with `error`. Returns whether bytes were lost
+    /// that no promise stood for.
+    pub(super) fn discard_writes(&self, error: impl FnOnce() -> Error) -> bool {
+        let Some(buffer) = self.writing.buffer.take() else { return false };
+        self.handle.flow().set_buffered(0);
+        let (unreported, error) = (buffer.has_untracked_bytes(), error());
+        buffer.into_promises().for_each(|promise| promise.complete(Err(error.clone())));
+        unreported
+    }
+}
+
+pub(crate) fn backlog_error(limit: usize) -> Error {
+    let message = format!("more than {limit} bytes wait to be sent (MaxPendingBytes)");
+    Error::new(ErrorKind::LimitExceeded, message)
+}
+
+/// Keeps a channel unwritable until it is dropped. See
+/// [`HandlerContext::hold_unwritable`](crate::HandlerContext::hold_unwritable).
+#[must_use = "the channel may turn writable when the guard is dropped"]
+pub struct UnwritableGuard(Weak<LocalChannel>);
+
+impl UnwritableGuard {
+    pub(crate) fn new(channel: &Rc<LocalChannel>) -> Self {
+        channel.writing.unwritable_guards.update(|count| count + 1);
+        let guard = Self(Rc::downgrade(channel));
+        channel.announce_writability();
+        guard
+    }
+}
+
+impl Drop for UnwritableGuard {
+    fn drop(&mut self) {
+        if let Some(channel) = self.0.upgrade() {
+            channel.writing.unwritable_guards.update(|count| count - 1);
+            channel.announce_writability_soon();
+        }
+    }
+}
+
+impl fmt::Debug for UnwritableGuard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UnwritableGuard").finish_non_exhaustive()
+    }
+}
