@@ -1,1 +1,64 @@
-//! Server and client bootstraps.
+//! Servers and clients in a few lines.
+//!
+//! ```
+//! use nioxide_bootstrap::prelude::*;
+//!
+//! fn main() -> Result<()> {
+//!     let group = NioEventLoopGroup::new(1)?;
+//!     let server = ServerBootstrap::with_group(&group)
+//!         .child_handler(|pipeline| pipeline.on_read(|ctx, bytes| ctx.write_and_flush(bytes)))
+//!         .bind("127.0.0.1:0")
+//!         .wait()?; // or .await, on any runtime
+//!
+//!     let (reply, replied) = promise();
+//!     let client = Bootstrap::new(&group)
+//!         .connect_with(server.local_addr().expect("bound"), |pipeline| {
+//!             pipeline.on_read(move |_, bytes| Ok(_ = reply.try_complete(Ok(bytes))))
+//!         })
+//!         .wait()?;
+//!     client.write_and_flush("!")?;
+//!     assert_eq!(replied.wait()?, "!");
+//!
+//!     group.shutdown_gracefully().wait()
+//! }
+//! ```
+//!
+//! The [`prelude`] holds what a server or a client needs, from this layer and those below it.
+
+#![forbid(unsafe_code)]
+
+mod acceptor;
+mod client;
+mod endpoint;
+mod resolver;
+mod server;
+mod template;
+
+pub use acceptor::ServerBootstrapAcceptor;
+pub use client::{Bootstrap, ClientHandler};
+pub use endpoint::{Endpoint, IntoEndpoint};
+pub use nioxide_channel::{self as channel, Error, ErrorKind, Result, event_loop, executor};
+pub use resolver::{BlockingResolver, Resolver};
+pub use server::{ListenerPipeline, ServerBootstrap};
+
+/// The type parameter of a bootstrap that has not been given its handler, and so cannot start.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct NoHandler;
+
+/// What a server or a client needs, for one glob import.
+pub mod prelude {
+    pub use std::convert::Infallible;
+
+    pub use nioxide_channel::executor::promise;
+    pub use nioxide_channel::{
+        Accepted, Address, AttributeKey, Bytes, Channel, ChannelConfig, ChannelFuture,
+        ChannelInitializer, ChannelOption, ChannelPromise, CloseReason, Connecting, Context,
+        Decoder, DuplexContext, DuplexHandler, EmbeddedChannel, EncodeBuffer, Encoder, Error,
+        ErrorKind, EventExecutor, EventExecutorGroup, EventLoop, EventLoopGroup, InboundHandler,
+        IntoPipeline, NioEventLoopGroup, OutboundContext, OutboundHandler, Pipeline, PromiseFuture,
+        ReadPause, RegisterChannel, Remote, Result, Writer, link,
+    };
+
+    pub use crate::{Bootstrap, Endpoint, ServerBootstrap};
+}

@@ -1,0 +1,61 @@
+//! The handler that hands accepted connections to the worker loops.
+
+use std::convert::Infallible;
+
+use nioxide_channel::{
+    Accepted, Attributes, ChannelConfig, ChannelInitializer, Context, EventLoopGroup,
+    EventLoopGroupHandle, InboundHandler, RegisterChannel, Result,
+};
+
+/// The last handler of a listener: gives each connection its options, attributes and initializer,
+/// and registers it with the next worker loop.
+///
+/// A connection that cannot be registered is closed, with a warning, and the listener carries on.
+/// After a failed accept the listener rests for
+/// [`AcceptRetryDelay`](nioxide_channel::ChannelOption::AcceptRetryDelay) and then tries again.
+///
+/// [`ServerBootstrap`](crate::ServerBootstrap) adds one by itself.
+#[derive(Debug)]
+pub struct ServerBootstrapAcceptor {
+    workers: EventLoopGroupHandle,
+    initializer: ChannelInitializer,
+    config: ChannelConfig,
+    attributes: Attributes,
+}
+
+impl ServerBootstrapAcceptor {
+    /// An acceptor whose connections get the default options and no attributes.
+    pub fn new(workers: &(impl EventLoopGroup + ?Sized), initializer: ChannelInitializer) -> Self {
+        let (config, attributes) = Default::default();
+        Self { workers: workers.group_handle(), initializer, config, attributes }
+    }
+
+    /// The options of each connection, where an earlier handler has not set its own.
+    #[must_use]
+    pub fn child_options(self, config: ChannelConfig) -> Self {
+        Self { config, ..self }
+    }
+
+    /// The attributes of each connection, where an earlier handler has not set its own.
+    #[must_use]
+    pub fn child_attrs(self, attributes: Attributes) -> Self {
+        Self { attributes, ..self }
+    }
+}
+
+impl InboundHandler for ServerBootstrapAcceptor {
+    type In = Accepted;
+    type Next = Infallible;
+    type Out = Infallible;
+
+    fn channel_read(&mut self, ctx: &mut Context<Self>, child: Accepted) -> Result<()> {
+        let child = child.default_options(&self.config).default_attrs(&self.attributes);
+        let child = child.initializer(&self.initializer);
+        // A refusal is known at once. What fails later, on the worker, is logged there.
+        if let Some(Err(error)) = self.workers.register(&child).result() {
+            let (listener, channel) = (ctx.channel().id(), child.id());
+            tracing::warn!(%listener, %channel, %error, "closed a connection that no loop took");
+        }
+        Ok(())
+    }
+}

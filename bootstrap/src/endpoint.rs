@@ -1,0 +1,146 @@
+//! An address as users give it: numeric, or a host name with a port.
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use nioxide_channel::{Address, Error, ErrorKind, Remote, Result};
+
+use crate::{BlockingResolver, Resolver};
+
+/// The longest name that DNS can carry.
+const MAX_HOST_LEN: usize = 255;
+
+/// Where to listen or connect: `127.0.0.1:80`, `[::1]:80` or `example.com:80`.
+///
+/// It converts to a [`Remote`] that uses the system's resolver, for
+/// [`HandlerContext::connect`](nioxide_channel::HandlerContext::connect).
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Endpoint(Form);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Form {
+    Numeric(Address),
+    Named(Arc<str>, u16),
+}
+
+impl Endpoint {
+    /// The endpoint at `port` of `host`, which is a name or an IP address.
+    pub fn new(host: &str, port: u16) -> Result<Self> {
+        if let Ok(ip) = host.parse::<IpAddr>() {
+            return Ok(SocketAddr::new(ip, port).into());
+        }
+        let is_foreign = |c: char| c.is_whitespace() || c.is_control() || "[]:/".contains(c);
+        if host.is_empty() || host.len() > MAX_HOST_LEN || host.contains(is_foreign) {
+            return Err(invalid(host, "it is neither a host name nor an IP address"));
+        }
+        Ok(Self(Form::Named(host.to_ascii_lowercase().into(), port)))
+    }
+
+    /// The target of a connect, with `resolver` to look a name up each time.
+    pub fn resolved_by(&self, resolver: &Arc<dyn Resolver>) -> Remote {
+        match self.0.clone() {
+            Form::Numeric(address) => address.into(),
+            Form::Named(host, port) => {
+                let resolver = Arc::clone(resolver);
+                Remote::named(self.to_string(), move || resolver.resolve(&host, port))
+            }
+        }
+    }
+}
+
+impl FromStr for Endpoint {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if let Ok(numeric) = text.parse::<SocketAddr>() {
+            return Ok(numeric.into());
+        }
+        let (host, port) = text.rsplit_once(':').ok_or_else(|| invalid(text, "it has no port"))?;
+        let port = port.parse().map_err(|_| invalid(text, "its port is not from 0 to 65535"))?;
+        if host.contains(':') {
+            return Err(invalid(text, "expected HOST:PORT, or [IPV6]:PORT"));
+        }
+        Self::new(host, port).map_err(|_| invalid(text, "its host is not a name or an IP address"))
+    }
+}
+
+fn invalid(text: &str, fault: &str) -> Error {
+    Error::new(ErrorKind::InvalidInput, format!("invalid address {text:?}: {fault}"))
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Form::Numeric(address) => address.fmt(f),
+            Form::Named(host, port) => write!(f, "{host}:{port}"),
+        }
+    }
+}
+
+impl From<Address> for Endpoint {
+    fn from(address: Address) -> Self {
+        Self(Form::Numeric(address))
+    }
+}
+
+impl From<SocketAddr> for Endpoint {
+    fn from(address: SocketAddr) -> Self {
+        Address::from(address).into()
+    }
+}
+
+impl From<&Endpoint> for Remote {
+    fn from(endpoint: &Endpoint) -> Self {
+        endpoint.resolved_by(&(Arc::new(BlockingResolver::system()) as _))
+    }
+}
+
+/// What names an [`Endpoint`]: one of those, an address, `"host:port"`, or `(host, port)`.
+pub trait IntoEndpoint {
+    /// The endpoint, or an error that quotes the text.
+    fn into_endpoint(self) -> Result<Endpoint>;
+}
+
+impl IntoEndpoint for Endpoint {
+    fn into_endpoint(self) -> Result<Endpoint> {
+        Ok(self)
+    }
+}
+
+impl IntoEndpoint for Address {
+    fn into_endpoint(self) -> Result<Endpoint> {
+        Ok(self.into())
+    }
+}
+
+impl IntoEndpoint for SocketAddr {
+    fn into_endpoint(self) -> Result<Endpoint> {
+        Ok(self.into())
+    }
+}
+
+impl IntoEndpoint for &str {
+    fn into_endpoint(self) -> Result<Endpoint> {
+        self.parse()
+    }
+}
+
+impl IntoEndpoint for String {
+    fn into_endpoint(self) -> Result<Endpoint> {
+        self.parse()
+    }
+}
+
+impl IntoEndpoint for (&str, u16) {
+    fn into_endpoint(self) -> Result<Endpoint> {
+        Endpoint::new(self.0, self.1)
+    }
+}
+
+impl<T: IntoEndpoint + Clone> IntoEndpoint for &T {
+    fn into_endpoint(self) -> Result<Endpoint> {
+        self.clone().into_endpoint()
+    }
+}

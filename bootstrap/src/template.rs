@@ -1,0 +1,34 @@
+//! The options and attributes that a bootstrap gives to each channel it makes.
+
+use nioxide_channel::{
+    AttributeKey, Attributes, ChannelBuilder, ChannelConfig, ChannelOption, Result,
+};
+
+/// Options are checked when they are used, so that a chain of setters needs no `?`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Template {
+    options: Vec<ChannelOption>,
+    pub(crate) attributes: Attributes,
+}
+
+impl Template {
+    pub(crate) fn set_option(&mut self, option: ChannelOption) {
+        self.options.push(option);
+    }
+
+    pub(crate) fn set_attr<T: Send + Sync + 'static>(&mut self, key: AttributeKey<T>, value: T) {
+        self.attributes.set(key, value);
+    }
+
+    pub(crate) fn config(&self) -> Result<ChannelConfig> {
+        self.options.iter().copied().try_fold(ChannelConfig::new(), ChannelConfig::with)
+    }
+
+    pub(crate) fn stamp<In: 'static, Out: 'static>(
+        &self,
+        builder: ChannelBuilder<In, Out>,
+    ) -> ChannelBuilder<In, Out> {
+        let builder = builder.default_attrs(&self.attributes);
+        self.options.iter().copied().fold(builder, ChannelBuilder::option)
+    }
+}
