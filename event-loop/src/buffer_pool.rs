@@ -44,6 +44,7 @@ impl BufferPool {
     }
 
     /// An empty block to read into.
+    #[inline]
     pub(crate) fn landing(&mut self) -> &mut BytesMut {
         if self.landing.capacity() == 0 {
             self.landing = self.landing_blocks.take();
@@ -53,6 +54,7 @@ impl BufferPool {
     }
 
     /// Makes a message of what was read into the [landing block](Self::landing).
+    #[inline]
     pub(crate) fn take_landed(&mut self) -> Bytes {
         match self.copy_blocks.get_mut(copy_class(self.landing.len())) {
             Some(class) => class.copy(&self.landing),
@@ -63,7 +65,7 @@ impl BufferPool {
 
 /// Out of range for a read that is too large to copy.
 fn copy_class(len: usize) -> usize {
-    (len.max(SMALLEST_COPY).next_power_of_two() / SMALLEST_COPY).ilog2() as usize
+    (usize::BITS - (len.saturating_sub(1) / SMALLEST_COPY).leading_zeros()) as usize
 }
 
 /// The blocks of one size, roughly in the order they were lent.
@@ -86,14 +88,22 @@ impl SizeClass {
         Self { block_size, max_blocks, loans: VecDeque::new(), loans_made: 0 }
     }
 
+    #[inline]
     fn copy(&mut self, bytes: &[u8]) -> Bytes {
-        let mut block = self.take();
+        // The usual case: the last message is gone, and its loan can be renewed in place.
+        if let Some(last) = self.loans.back_mut()
+            && last.rest.try_reclaim(self.block_size)
+        {
+            last.number = self.loans_made;
+            last.rest.extend_from_slice(bytes);
+            return last.rest.split().freeze();
+        }
+        let mut block = self.take_older();
         block.extend_from_slice(bytes);
         self.lend(block)
     }
 
     /// Prefers the block lent last, which is still in the cache.
-    #[inline]
     fn take(&mut self) -> BytesMut {
         match self.loans.pop_back_if(|loan| loan.rest.try_reclaim(self.block_size)) {
             Some(loan) => loan.rest,
@@ -118,7 +128,6 @@ impl SizeClass {
         BytesMut::with_capacity(self.block_size)
     }
 
-    #[inline]
     fn lend(&mut self, mut block: BytesMut) -> Bytes {
         let message = block.split().freeze();
         self.loans.push_back(Loan { rest: block, number: self.loans_made });

@@ -16,7 +16,7 @@ mod platform;
 #[path = "portable.rs"]
 mod platform;
 
-pub(crate) use self::platform::{Alarm, SOCKET_INTEREST, accept, unacknowledged};
+pub(crate) use self::platform::{Alarm, SOCKET_INTEREST, accept, recv, send, unacknowledged};
 
 /// Whether a short TCP read or write is followed by a new event, just as `WouldBlock` is. True of
 /// epoll and kqueue; mio's other selectors re-arm only when they see `WouldBlock`.

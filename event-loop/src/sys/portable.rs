@@ -1,6 +1,7 @@
 //! Any platform that mio supports.
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 
 use mio::{Interest, Registry, Token};
@@ -12,6 +13,14 @@ pub(crate) fn accept(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
     let (socket, peer) = listener.accept()?;
     socket.set_nonblocking(true)?;
     Ok((socket, peer))
+}
+
+pub(crate) fn recv(socket: &Socket, room: &mut [MaybeUninit<u8>]) -> io::Result<usize> {
+    socket.recv(room)
+}
+
+pub(crate) fn send(socket: &Socket, bytes: &[u8]) -> io::Result<usize> {
+    socket.send_with_flags(bytes, super::SEND_FLAGS)
 }
 
 pub(crate) fn unacknowledged(_: &Socket) -> Option<usize> {

@@ -1,4 +1,4 @@
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, Write};
 use std::net::Shutdown;
 use std::rc::Rc;
@@ -7,7 +7,7 @@ use std::task::Poll;
 
 use bytes::Bytes;
 use nioxide_event_loop::EventLoop;
-use nioxide_event_loop::seam::{self, SocketKey, SocketKind};
+use nioxide_event_loop::seam::{self, SocketKind};
 
 use crate::support::*;
 
@@ -79,32 +79,37 @@ fn the_socket_can_be_borrowed_once_there_is_one() {
 fn an_event_for_a_closed_socket_does_not_reach_the_heir_of_its_slot() {
     let test = TestLoop::new();
     let (heirs, heir) = mpsc::channel();
-    let (_clients, [closer, closed, last]) = test.run(move |_| {
-        let victim = Rc::new(Cell::new(None::<SocketKey>));
+    let (_clients, probes) = test.run(move |_| {
+        let keys = Rc::new(RefCell::new(Vec::new()));
         let mut clients = Vec::new();
-        let probes = [0, 1, 2].map(|_| {
+        let probes = [(); 3].map(|()| {
             let (mut client, server) = connected_pair();
             client.write_all(b"ready").unwrap();
             clients.push(client);
-            let (victim, heirs) = (victim.clone(), heirs.clone());
+            let (keys, heirs) = (keys.clone(), heirs.clone());
+            // All three are in one batch, and whichever is served first closes another.
             Probe::open(server, SocketKind::TcpStream, 16, move |key, heard| {
                 Probe::close_on_shutdown(key, heard);
-                let Some(victim) = victim.take() else { return };
+                let Some(victim) = keys.take().into_iter().find(|&k| k != key) else { return };
                 let _ = backend().close(victim, None);
                 let (client, server) = connected_pair();
                 let heir = Probe::open(server, SocketKind::TcpStream, 16, Probe::close_on_shutdown);
-                heirs.send((client, heir)).unwrap();
+                heirs.send((victim, client, heir)).unwrap();
             })
         });
-        victim.set(Some(probes[1].key));
+        keys.borrow_mut().extend(probes.iter().map(|probe| probe.key));
         (clients, probes)
     });
 
-    closer.expect_bytes(b"ready");
-    last.expect_bytes(b"ready");
-    let (_client, heir) = receive(&heir);
+    let (victim, _client, heir) = receive(&heir);
     test.settle();
-    assert!(closed.is_gone());
+    for probe in probes {
+        if probe.key == victim {
+            assert!(probe.is_gone());
+        } else {
+            probe.expect_bytes(b"ready");
+        }
+    }
     assert!(heir.so_far().is_empty());
 }
 

@@ -80,7 +80,11 @@ impl Endpoint {
     /// Only needed if the socket stays open. Closing it takes it off the selector, and should a
     /// duplicate keep it there, its events carry a stale token.
     pub(super) fn unwatch(&mut self, registry: &Registry) -> io::Result<()> {
-        registry.deregister(&mut self.source)
+        match registry.deregister(&mut self.source) {
+            // Some selectors let go of a socket by themselves once it has hung up.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            result => result,
+        }
     }
 
     #[inline]
@@ -96,7 +100,7 @@ impl Endpoint {
     #[inline]
     pub(super) fn receive(&mut self, block: &mut BytesMut) -> Poll<io::Result<usize>> {
         let room = block.capacity() - block.len();
-        let result = self.attempt(|socket| socket.recv(block.spare_capacity_mut()));
+        let result = self.attempt(|socket| sys::recv(socket, block.spare_capacity_mut()));
         match result {
             Poll::Ready(Ok(len @ 1..)) => {
                 // SAFETY: `recv` has initialised `len` bytes at the start of the spare capacity.
@@ -124,7 +128,7 @@ impl Endpoint {
         let (offered, result) = match batch.len() {
             1 => {
                 let chunk = &*batch[0];
-                (chunk.len(), self.attempt(|socket| socket.send_with_flags(chunk, sys::SEND_FLAGS)))
+                (chunk.len(), self.attempt(|socket| sys::send(socket, chunk)))
             }
             ..=FEW_CHUNKS => self.send_gathered::<FEW_CHUNKS>(batch),
             _ => self.send_gathered::<MOST_CHUNKS>(batch),
