@@ -1,0 +1,34 @@
+use super::*;
+
+#[test]
+fn addresses_and_names_parse() {
+    for (text, shown) in [
+        ("127.0.0.1:80", "127.0.0.1:80"),
+        ("[::1]:0", "[::1]:0"),
+        ("[FE80::A]:65535", "[fe80::a]:65535"),
+        ("LocalHost:7000", "localhost:7000"),
+        ("db_1.internal.:5432", "db_1.internal.:5432"),
+    ] {
+        assert_eq!(text.parse::<Endpoint>().unwrap().to_string(), shown);
+    }
+    assert_eq!(Endpoint::new("::1", 9).unwrap(), "[::1]:9".parse().unwrap());
+}
+
+#[test]
+fn what_does_not_parse_is_quoted_with_its_fault() {
+    for (text, fault) in [
+        ("", "no port"),
+        ("example.test", "no port"),
+        ("example.test:", "port is not"),
+        ("example.test:65536", "port is not"),
+        ("example.test:http", "port is not"),
+        (":80", "host is not"),
+        ("::1:80", "[IPV6]:PORT"),
+        ("http://example.test:80", "HOST:PORT"),
+        ("two\nlines:80", "host is not"),
+        (&format!("{}:80", "a".repeat(256)), "host is not"),
+    ] {
+        let error = text.parse::<Endpoint>().unwrap_err();
+        assert_names(&error, ErrorKind::InvalidInput, &[&format!("{text:?}"), fault]);
+    }
+}
