@@ -1,0 +1,99 @@
+//! What the example servers share: their command line, their log and their start-up line.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use nioxide_bootstrap::prelude::*;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
+
+/// The flags of every example server.
+#[derive(clap::Args, Debug)]
+pub struct ServerArgs {
+    /// Where to listen; port 0 takes any that is free
+    #[arg(default_value = "127.0.0.1:7000")]
+    addr: Endpoint,
+    /// Worker loops; 0 is twice the cores. With 1, that loop accepts too
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    threads: usize,
+    /// The I/O back end
+    #[arg(long, value_enum, default_value_t = Backend::Nio)]
+    backend: Backend,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+enum Backend {
+    /// mio
+    Nio,
+    /// The best that this build and this machine offer
+    Auto,
+}
+
+impl ServerArgs {
+    /// Runs the server that `configure` describes, until its listener closes.
+    pub fn serve(
+        &self,
+        configure: impl FnOnce(ServerBootstrap) -> Result<ServerBootstrap<ChannelInitializer>>,
+    ) -> ExitCode {
+        log_to_stderr();
+        allow_all_descriptors();
+        match self.try_serve(configure) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                eprintln!("error: {error}");
+                ExitCode::FAILURE
+            }
+        }
+    }
+
+    fn try_serve(
+        &self,
+        configure: impl FnOnce(ServerBootstrap) -> Result<ServerBootstrap<ChannelInitializer>>,
+    ) -> Result<()> {
+        let workers = self.group(self.threads)?;
+        let boss = (self.threads != 1).then(|| self.group(1)).transpose()?;
+        let bootstrap = ServerBootstrap::new(boss.as_ref().unwrap_or(&workers), &workers);
+        let server = configure(bootstrap)?.bind(&self.addr).wait()?;
+        if let Some(address) = server.local_addr() {
+            println!("listening on {address}");
+        }
+        server.closed().wait()
+    }
+
+    fn group(&self, threads: usize) -> Result<NioEventLoopGroup> {
+        match self.backend {
+            Backend::Nio | Backend::Auto => NioEventLoopGroup::new(threads),
+        }
+    }
+}
+
+/// Parses the command line, or exits with a message whose first line names the cause.
+pub fn parse_args<Args: clap::Parser>() -> Args {
+    Args::try_parse().unwrap_or_else(|error| {
+        if error.kind() != clap::error::ErrorKind::MissingRequiredArgument {
+            error.exit();
+        }
+        // clap puts the missing flag on the second line.
+        eprint!("{}", error.render().to_string().replacen("\n ", "", 1));
+        std::process::exit(error.exit_code())
+    })
+}
+
+fn log_to_stderr() {
+    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter.from_env_lossy())
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .init();
+}
+
+/// Lifts the soft limit on open files, often 1,024, to the hard one. Returns the limit in force.
+pub fn allow_all_descriptors() -> u64 {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}

@@ -1,0 +1,83 @@
+//! The examples that print a story and end.
+
+use crate::run;
+use crate::support::example;
+
+#[track_caller]
+fn assert_tells(name: &str, story: &[&str]) {
+    let finished = run(&mut example(name));
+    assert_eq!(finished.code, Some(0), "{}", finished.stderr);
+    assert_eq!(finished.stdout.lines().collect::<Vec<_>>(), story);
+}
+
+#[test]
+fn register_by_hand() {
+    let story = [
+        "added",
+        "registered",
+        "active",
+        "read b\"hello\"",
+        "eof",
+        "inactive: closed by the peer",
+        "unregistered",
+        "removed",
+    ];
+    assert_tells("register_by_hand", &story);
+}
+
+#[test]
+fn client_and_server() {
+    let story = [
+        "Hello, Ada! You are number 1.",
+        "Hello, Grace! You are number 2.",
+        "Hello, Edsger! You are number 3.",
+    ];
+    assert_tells("client_and_server", &story);
+}
+
+#[test]
+fn timers_and_promises() {
+    let story = [
+        "squares: [1, 4, 9, 16]",
+        "3...",
+        "2...",
+        "1...",
+        "lift-off",
+        "orbit 1",
+        "orbit 2",
+        "a long nap: timed out after 10ms",
+        "shut down; the pending reminder was cancelled: true",
+        "a late task comes back: the executor has shut down",
+        "so this thread runs it instead",
+    ];
+    assert_tells("timers_and_promises", &story);
+}
+
+#[test]
+fn custom_driver() {
+    let story = [
+        "NotStarted    built, with no thread yet",
+        "Started       the first task has started the thread",
+        "Started       the driver reads \"hello\"",
+        "Started       the driver reads \"world\"",
+        "ShuttingDown  the driver has nothing left to finish",
+        "Shutdown      tasks are refused, and the driver closes",
+        "Terminated    the termination future has completed",
+    ];
+    assert_tells("custom_driver", &story);
+}
+
+#[test]
+fn nio_task() {
+    let story = [
+        "provider: opening selector 1",
+        "main: the task is registered",
+        "client: sent \"before the rebuild\", got \"BEFORE THE REBUILD\"",
+        "provider: opening selector 2",
+        "main: the selector is rebuilt",
+        "client: sent \"after the rebuild\", got \"AFTER THE REBUILD\"",
+        "task: unregistered after 2 answers",
+        "main: the loop has ended",
+    ];
+    assert_tells("nio_task", &story);
+}

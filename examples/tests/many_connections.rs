@@ -1,0 +1,42 @@
+//! Thousands of connections at once, from this process to the example servers.
+
+mod support;
+
+use std::io::{Read, Write};
+
+use support::{Server, pattern, round_trip};
+
+/// One test, so that the two parts do not hold their descriptors at the same time.
+#[test]
+fn ten_thousand_echo_and_five_thousand_pass_the_proxy() {
+    let limit = nioxide_examples::allow_all_descriptors();
+    assert!(limit >= 10_200, "this test needs 10,200 descriptors, and the limit is {limit}");
+
+    let mut echo = Server::echo("2");
+    talk_on_all(&echo, 10_000);
+    let mut proxy = Server::proxy(echo.address, "2");
+    talk_on_all(&proxy, 5_000);
+    echo.assert_running();
+    proxy.assert_running();
+}
+
+fn talk_on_all(server: &Server, count: usize) {
+    let message =
+        |index: usize, round: usize| pattern((index * 3 + round) as u64, 1 + index % 4000);
+    let mut streams: Vec<_> = (0..count).map(|_| server.connect()).collect();
+    for round in 0..2 {
+        for (index, stream) in streams.iter_mut().enumerate() {
+            stream.write_all(&message(index, round)).unwrap();
+        }
+        for (index, stream) in streams.iter_mut().enumerate() {
+            let sent = message(index, round);
+            let mut reply = vec![0; sent.len()];
+            stream.read_exact(&mut reply).unwrap();
+            assert!(reply == sent, "connection {index}, round {round}");
+        }
+    }
+    for (index, stream) in streams.into_iter().enumerate() {
+        let sent = message(index, 2);
+        assert!(round_trip(&stream, &sent) == sent, "connection {index}, last round");
+    }
+}
