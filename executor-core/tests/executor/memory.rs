@@ -1,0 +1,110 @@
+//! Allocations and retained bytes, counted per thread. An embedded loop keeps both ends of each
+//! queue on the test's own thread.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::hint::black_box;
+
+use nioxide_executor_core::*;
+
+use crate::support::*;
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    static BYTES: Cell<isize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: every call goes unchanged to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        BYTES.set(BYTES.get() + layout.size() as isize);
+        // SAFETY: the caller's contract is the system allocator's.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        BYTES.set(BYTES.get() - layout.size() as isize);
+        // SAFETY: as above.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+fn allocations_once_warm(round: impl Fn()) -> usize {
+    (0..3).for_each(|_| round());
+    let before = ALLOCATIONS.get();
+    round();
+    ALLOCATIONS.get() - before
+}
+
+#[test]
+fn a_small_task_costs_no_allocation_and_a_large_one_costs_one() {
+    fn per_task<const WORDS: usize>() -> usize {
+        let executor = EmbeddedEventExecutor::new();
+        let capture = [0_usize; WORDS];
+        let allocations = allocations_once_warm(|| {
+            (0..50)
+                .for_each(|_| executor.handle().execute(move || _ = black_box(capture)).unwrap());
+            (0..50).for_each(|_| executor.local().execute(move || _ = black_box(capture)).unwrap());
+            executor.run_pending_tasks();
+        });
+        allocations.div_ceil(100)
+    }
+
+    assert_eq!([per_task::<6>(), per_task::<7>()], [0, 1]);
+}
+
+#[test]
+fn a_small_local_timer_costs_no_allocation() {
+    let executor = EmbeddedEventExecutor::new();
+    let (local, capture) = (executor.local(), [0_usize; 4]);
+    let allocations = allocations_once_warm(|| {
+        for _ in 0..100 {
+            local.schedule(ZERO, move || _ = black_box(capture)).unwrap();
+            local.cancel_timer(local.schedule(HOUR, move || _ = black_box(capture)).unwrap());
+        }
+        executor.run_pending_tasks();
+    });
+    assert_eq!(allocations, 0);
+}
+
+#[test]
+fn memory_is_given_back_after_a_spike() {
+    const SPIKE: usize = 100_000;
+
+    let executor = EmbeddedEventExecutor::new();
+    let (local, before) = (executor.local(), BYTES.get());
+    local.schedule(HOUR, || ()).unwrap();
+    for _ in 0..SPIKE {
+        executor.handle().execute(|| ()).unwrap();
+    }
+    for _ in 0..SPIKE {
+        local.execute_after_turn(|| ()).unwrap();
+        local.spawn(async {}).unwrap();
+        local.schedule(ms(1), || ()).unwrap();
+    }
+    assert!(BYTES.get() - before > 20 << 20);
+    executor.advance_time(ms(1));
+    let retained = BYTES.get() - before;
+    assert!(retained < 2 << 20, "{retained} bytes");
+}
+
+#[test]
+fn timers_that_are_cancelled_or_dropped_leave_nothing_behind() {
+    let executor = EmbeddedEventExecutor::new();
+    let before = BYTES.get();
+    executor.local().schedule(ms(1), || ()).unwrap();
+    for _ in 0..10_000 {
+        let timer = executor.handle().schedule(HOUR, || ());
+        let sleeper = executor.local().spawn(sleep(HOUR)).unwrap();
+        executor.run_pending_tasks();
+        assert!(timer.cancel() && sleeper.cancel());
+    }
+    let retained = BYTES.get() - before;
+    assert!(retained < 32 << 10, "{retained} bytes");
+}
