@@ -52,12 +52,12 @@ pub mod prelude {
 
     pub use nioxide_channel::executor::promise;
     pub use nioxide_channel::{
-        Accepted, Address, AttributeKey, Bytes, Channel, ChannelConfig, ChannelFuture,
+        Accepted, Address, AttributeKey, Backend, Bytes, Channel, ChannelConfig, ChannelFuture,
         ChannelInitializer, ChannelOption, ChannelPromise, CloseReason, Connecting, Context,
         Decoder, DuplexContext, DuplexHandler, EmbeddedChannel, EncodeBuffer, Encoder, Error,
         ErrorKind, EventExecutor, EventExecutorGroup, EventLoop, EventLoopGroup, InboundHandler,
-        IntoPipeline, NioEventLoopGroup, OutboundContext, OutboundHandler, Pipeline, PromiseFuture,
-        ReadPause, RegisterChannel, Remote, Result, Writer, link,
+        IntoPipeline, IoEventLoopGroup, NioEventLoopGroup, OutboundContext, OutboundHandler,
+        Pipeline, PromiseFuture, ReadPause, RegisterChannel, Remote, Result, Writer, link,
     };
 
     pub use crate::{Bootstrap, Endpoint, ServerBootstrap};

@@ -70,9 +70,9 @@ pub use handler::{
 };
 pub use nioxide_event_loop::executor::{self, LocalExecutor, Rejected};
 pub use nioxide_event_loop::{
-    self as event_loop, Error, ErrorKind, EventExecutor, EventExecutorGroup, EventLoop,
-    EventLoopGroup, EventLoopGroupHandle, EventLoopHandle, NioEventLoopGroup, PromiseFuture,
-    Result,
+    self as event_loop, Backend, Error, ErrorKind, EventExecutor, EventExecutorGroup, EventLoop,
+    EventLoopGroup, EventLoopGroupHandle, EventLoopHandle, IoEventLoopGroup, NioEventLoopGroup,
+    PromiseFuture, Result,
 };
 pub use pipeline::{
     ChannelFuture, ChannelInitializer, ChannelPromise, CloseReason, Edit, FinishedPipeline,

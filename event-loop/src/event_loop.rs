@@ -4,9 +4,11 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use nioxide_executor_core::{DriverWaker, IoDriver};
+
 use crate::counters::Counters;
 use crate::sealed::Sealed;
-use crate::{EventExecutor, SingleThreadEventExecutor, current};
+use crate::{Backend, EventExecutor, ExecutorBuilder, Result, SingleThreadEventExecutor, current};
 
 /// An executor on which channels can be registered.
 ///
@@ -19,6 +21,11 @@ pub trait EventLoop: EventExecutor + Sealed {
     ///
     /// [`NioTask`](crate::NioTask)s and the sockets of closed channels do not count.
     fn registered_channels(&self) -> usize;
+
+    /// The back end that the loop is on, which is never [`Backend::Auto`].
+    fn backend(&self) -> Backend {
+        self.loop_handle().0.backend
+    }
 }
 
 /// A handle to a loop of any back end, one pointer in size.
@@ -30,11 +37,25 @@ pub struct EventLoopHandle(Arc<Shared>);
 struct Shared {
     executor: SingleThreadEventExecutor,
     counters: Arc<Counters>,
+    backend: Backend,
 }
 
 impl EventLoopHandle {
-    pub(crate) fn new(executor: SingleThreadEventExecutor, counters: Arc<Counters>) -> Self {
-        Self(Arc::new(Shared { executor, counters }))
+    /// Builds a loop whose driver `enter` makes, on the loop's thread, when that starts.
+    pub(crate) fn build<D: IoDriver + 'static>(
+        backend: Backend,
+        executor: &ExecutorBuilder,
+        waker: impl DriverWaker + 'static,
+        enter: impl FnOnce(Self) -> Result<D> + Send + 'static,
+    ) -> Result<Self> {
+        let counters = Arc::new(Counters::default());
+        let new = move |executor| Self(Arc::new(Shared { executor, counters, backend }));
+        let new_on_loop = new.clone();
+        executor.build(waker, |local| enter(new_on_loop(local.handle().clone()))).map(new)
+    }
+
+    pub(crate) fn counters(&self) -> Arc<Counters> {
+        self.0.counters.clone()
     }
 
     /// The I/O loop that the calling thread is running.
@@ -86,8 +107,45 @@ impl Hash for EventLoopHandle {
 impl fmt::Debug for EventLoopHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("EventLoopHandle")
+            .field("backend", &self.0.backend)
             .field("state", &self.state())
             .field("registered_channels", &self.registered_channels())
             .finish()
     }
 }
+
+/// Makes a loop, and a group of itself, of a type that wraps an [`EventLoopHandle`].
+macro_rules! delegate_to_handle {
+    ($wrapper:ty) => {
+        impl crate::sealed::Sealed for $wrapper {}
+
+        impl crate::EventExecutor for $wrapper {
+            #[inline]
+            fn as_executor(&self) -> &crate::SingleThreadEventExecutor {
+                self.0.executor()
+            }
+        }
+
+        impl crate::EventLoop for $wrapper {
+            fn loop_handle(&self) -> crate::EventLoopHandle {
+                self.0.clone()
+            }
+
+            fn registered_channels(&self) -> usize {
+                self.0.registered_channels()
+            }
+        }
+
+        impl crate::EventLoopGroup for $wrapper {
+            fn group_handle(&self) -> crate::EventLoopGroupHandle {
+                self.0.group_handle()
+            }
+
+            fn next_loop(&self) -> crate::EventLoopHandle {
+                self.0.clone()
+            }
+        }
+    };
+}
+
+pub(crate) use delegate_to_handle;

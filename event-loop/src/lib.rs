@@ -47,7 +47,8 @@
 //!
 //! | to | use |
 //! |---|---|
-//! | start loops, and shut them down | [`NioEventLoopGroup`], [`NioEventLoopGroupBuilder`] |
+//! | start loops, and shut them down | [`NioEventLoopGroup`], [`EventLoopGroupBuilder`] |
+//! | choose between mio and io_uring at run time | [`IoEventLoopGroup`], [`Backend`] |
 //! | give a loop tasks, timers and futures | [`EventExecutor`], on a [`NioEventLoop`] |
 //! | accept any loop or group | [`EventLoop`], [`EventLoopGroup`] |
 //! | store one without naming its back end | [`EventLoopHandle`], [`EventLoopGroupHandle`] |
@@ -61,7 +62,7 @@
 //! 2. Serve each ready socket once: finish its connect, then send, then read or accept. One that
 //!    uses up its budget gets another go in the next turn.
 //! 3. Run due timers and tasks, for the share of time that the
-//!    [I/O ratio](NioEventLoopGroupBuilder::io_ratio) leaves them.
+//!    [I/O ratio](EventLoopGroupBuilder::io_ratio) leaves them.
 //!
 //! A selector that fails, or keeps returning early, is [replaced](NioEventLoop::rebuild_selector)
 //! without any connection noticing.
@@ -71,6 +72,7 @@
 //! Receive buffers belong to the loop, which keeps at most 5 MiB of them and allocates none once
 //! warm. An idle socket costs it 64 bytes or less.
 
+mod backend;
 mod buffer_pool;
 mod counters;
 mod current;
@@ -79,8 +81,11 @@ mod group;
 mod nio;
 #[doc(hidden)]
 pub mod seam;
+mod settings;
 mod sync;
 mod sys;
+#[path = "no_uring.rs"]
+mod uring;
 
 pub use mio;
 pub use nioxide_executor_core as executor;
@@ -89,8 +94,12 @@ pub use nioxide_executor_core::{
     PromiseFuture, Result, Select, SingleThreadEventExecutor,
 };
 
+pub use self::backend::Backend;
 pub use self::event_loop::{EventLoop, EventLoopHandle};
-pub use self::group::{EventLoopGroup, EventLoopGroupHandle};
+pub use self::group::{
+    EventLoopGroup, EventLoopGroupBuilder, EventLoopGroupHandle, IoEventLoopGroup,
+    MultithreadEventLoopGroup,
+};
 pub use self::nio::{
     AfterReady, NioEventLoop, NioEventLoopGroup, NioEventLoopGroupBuilder, NioTask, NioTaskHandle,
     Ready, SelectStrategy, Selector, SelectorProvider, Turn,

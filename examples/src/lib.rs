@@ -17,17 +17,9 @@ pub struct ServerArgs {
     /// Worker loops; 0 is twice the cores. With 1, that loop accepts too
     #[arg(long, value_name = "N", default_value_t = 0)]
     threads: usize,
-    /// The I/O back end
-    #[arg(long, value_enum, default_value_t = Backend::Nio)]
+    /// The I/O back end: mio, io_uring, or io_uring where it works
+    #[arg(long, value_name = "nio|uring|auto", default_value_t = Backend::Nio)]
     backend: Backend,
-}
-
-#[derive(clap::ValueEnum, Clone, Copy, Debug)]
-enum Backend {
-    /// mio
-    Nio,
-    /// The best that this build and this machine offer
-    Auto,
 }
 
 impl ServerArgs {
@@ -51,20 +43,15 @@ impl ServerArgs {
         &self,
         configure: impl FnOnce(ServerBootstrap) -> Result<ServerBootstrap<ChannelInitializer>>,
     ) -> Result<()> {
-        let workers = self.group(self.threads)?;
-        let boss = (self.threads != 1).then(|| self.group(1)).transpose()?;
+        let workers = IoEventLoopGroup::new(self.backend, self.threads)?;
+        let new_boss = || IoEventLoopGroup::new(workers.backend(), 1);
+        let boss = (self.threads != 1).then(new_boss).transpose()?;
         let bootstrap = ServerBootstrap::new(boss.as_ref().unwrap_or(&workers), &workers);
         let server = configure(bootstrap)?.bind(&self.addr).wait()?;
         if let Some(address) = server.local_addr() {
             println!("listening on {address}");
         }
         server.closed().wait()
-    }
-
-    fn group(&self, threads: usize) -> Result<NioEventLoopGroup> {
-        match self.backend {
-            Backend::Nio | Backend::Auto => NioEventLoopGroup::new(threads),
-        }
     }
 }
 

@@ -8,13 +8,12 @@ use super::backend::{NioBackend, log_panic, shut_down};
 use super::driver::{self, NioDriver};
 use super::poller::Poller;
 use super::replaceable_waker::ReplaceableWaker;
-use super::settings::Settings;
 use super::{NioTask, NioTaskHandle};
-use crate::counters::Counters;
-use crate::sealed::Sealed;
+use crate::event_loop::delegate_to_handle;
+use crate::settings::Settings;
 use crate::{
-    Error, ErrorKind, EventExecutor, EventLoop, EventLoopGroup, EventLoopGroupHandle,
-    EventLoopHandle, ExecutorBuilder, PromiseFuture, Result, SingleThreadEventExecutor,
+    Backend, Error, ErrorKind, EventExecutor, EventLoopHandle, ExecutorBuilder, PromiseFuture,
+    Result,
 };
 
 /// A handle to one loop of a [`NioEventLoopGroup`](super::NioEventLoopGroup): a thread that waits
@@ -23,26 +22,20 @@ use crate::{
 /// Most of its methods are those of [`EventExecutor`]. Clones refer to the same loop and compare
 /// equal, and do not keep it running.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct NioEventLoop(EventLoopHandle);
+pub struct NioEventLoop(pub(super) EventLoopHandle);
+
+/// Opens the selector here and now, so that a failure reaches whoever builds the group.
+pub(crate) fn open(executor: &ExecutorBuilder, settings: &Settings) -> Result<EventLoopHandle> {
+    let (poller, waker) = Poller::open(&*settings.nio.provider)?;
+    let (waker, settings) = (Arc::new(ReplaceableWaker::new(waker)), settings.clone());
+    EventLoopHandle::build(Backend::Nio, executor, waker.clone(), move |handle| {
+        let strategy = settings.nio.new_strategy.as_ref().map(|new_strategy| new_strategy());
+        let backend = NioBackend::new(poller, waker, handle.counters(), settings);
+        Ok(NioDriver::enter(handle, backend, strategy))
+    })
+}
 
 impl NioEventLoop {
-    /// Opens the selector here and now, so that a failure reaches whoever builds the group.
-    pub(super) fn open(executor: &ExecutorBuilder, settings: &Settings) -> Result<Self> {
-        let (poller, waker) = Poller::open(&*settings.provider)?;
-        let waker = Arc::new(ReplaceableWaker::new(waker));
-        let counters = Arc::new(Counters::default());
-        let executor = executor.build(waker.clone(), {
-            let (counters, settings) = (counters.clone(), settings.clone());
-            move |local| {
-                let handle = EventLoopHandle::new(local.handle().clone(), counters.clone());
-                let strategy = settings.new_strategy.as_ref().map(|new_strategy| new_strategy());
-                let backend = NioBackend::new(poller, waker, counters, settings);
-                Ok(NioDriver::enter(handle, backend, strategy))
-            }
-        })?;
-        Ok(Self(EventLoopHandle::new(executor, counters)))
-    }
-
     /// The loop that the calling thread is running, if it is one of this kind.
     pub fn current() -> Option<Self> {
         driver::current_backend().and_then(|_| EventLoopHandle::current()).map(Self)
@@ -130,31 +123,4 @@ fn turn_away(task: impl NioTask, cause: Error) -> Error {
     cause
 }
 
-impl Sealed for NioEventLoop {}
-
-impl EventExecutor for NioEventLoop {
-    #[inline]
-    fn as_executor(&self) -> &SingleThreadEventExecutor {
-        self.0.executor()
-    }
-}
-
-impl EventLoop for NioEventLoop {
-    fn loop_handle(&self) -> EventLoopHandle {
-        self.0.clone()
-    }
-
-    fn registered_channels(&self) -> usize {
-        self.0.registered_channels()
-    }
-}
-
-impl EventLoopGroup for NioEventLoop {
-    fn group_handle(&self) -> EventLoopGroupHandle {
-        self.0.group_handle()
-    }
-
-    fn next_loop(&self) -> EventLoopHandle {
-        self.0.clone()
-    }
-}
+delegate_to_handle!(NioEventLoop);

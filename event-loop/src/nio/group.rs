@@ -1,23 +1,15 @@
-//! The owner of a group of loops.
+//! A group of loops on mio, and the settings that only they have.
 
-use std::slice;
+use std::sync::Arc;
 
-use nioxide_executor_core::MultithreadEventExecutorGroup;
+use super::{NioEventLoop, SelectStrategy, SelectorProvider};
+use crate::{Backend, EventLoopGroupBuilder, MultithreadEventLoopGroup, Result};
 
-use super::{NioEventLoop, NioEventLoopGroupBuilder};
-use crate::sealed::Sealed;
-use crate::{
-    EventExecutorGroup, EventLoopGroup, EventLoopGroupHandle, EventLoopHandle, GroupHandle,
-    PromiseFuture, Result,
-};
+/// A group of [`NioEventLoop`]s.
+pub type NioEventLoopGroup = MultithreadEventLoopGroup<NioEventLoop>;
 
-/// The owner of a group of [`NioEventLoop`]s, each with a thread that starts on first use.
-///
-/// Dropping it asks for a [graceful shutdown](Self::shutdown_gracefully) and does not wait. Most
-/// of its methods are those of [`EventExecutorGroup`].
-#[derive(Debug)]
-#[must_use = "dropping a group shuts it down; `detach` lets it run on"]
-pub struct NioEventLoopGroup(MultithreadEventExecutorGroup<NioEventLoop>);
+/// Builds a [`NioEventLoopGroup`].
+pub type NioEventLoopGroupBuilder = EventLoopGroupBuilder<NioEventLoop>;
 
 impl NioEventLoopGroup {
     /// A group of `threads` loops with the default settings. Zero means twice the cores.
@@ -29,54 +21,36 @@ impl NioEventLoopGroup {
 
     /// For a group with other settings.
     pub fn builder() -> NioEventLoopGroupBuilder {
-        NioEventLoopGroupBuilder::new()
+        EventLoopGroupBuilder::new(Backend::Nio)
+    }
+}
+
+impl NioEventLoopGroupBuilder {
+    /// Where the loops get their selectors. The default is [`mio::Poll::new`].
+    pub fn selector_provider(mut self, provider: impl SelectorProvider) -> Self {
+        self.settings.nio.provider = Arc::new(provider);
+        self
     }
 
-    pub(super) fn own(loops: MultithreadEventExecutorGroup<NioEventLoop>) -> Self {
-        Self(loops)
+    /// How the loops wait; each gets a clone of its own. By default a loop polls while it has
+    /// work, and otherwise blocks.
+    pub fn select_strategy(mut self, strategy: impl SelectStrategy + Clone + Sync) -> Self {
+        self.settings.nio.new_strategy = Some(Arc::new(move || Box::new(strategy.clone())));
+        self
     }
 
-    /// Asks every loop to end, and returns a future that completes when the last one has.
+    /// How many waits in a row may return early and empty before the selector is rebuilt. The
+    /// default is 512, and anything under 3 means never.
+    pub fn rebuild_threshold(mut self, early_returns: u32) -> Self {
+        self.settings.nio.rebuild_threshold = early_returns;
+        self
+    }
+
+    /// Opens a selector for each loop. The threads start on first use.
     ///
-    /// Each loop has its listeners close, then its other channels, and cancels its
-    /// [`NioTask`](super::NioTask)s. It goes on serving them until all have closed and no task has
-    /// run for 100 ms, and after 15 s aborts what is left.
-    /// [`shutdown_gracefully_with`](EventExecutorGroup::shutdown_gracefully_with) takes other times.
-    pub fn shutdown_gracefully(&self) -> PromiseFuture<()> {
-        self.0.shutdown_gracefully()
-    }
-
-    /// Gives up ownership: the loops run until a shutdown is requested through a handle.
-    pub fn detach(self) -> GroupHandle<NioEventLoop> {
-        self.0.detach()
-    }
-}
-
-impl EventExecutorGroup for NioEventLoopGroup {
-    type Executor = NioEventLoop;
-
-    fn handle(&self) -> &GroupHandle<NioEventLoop> {
-        self.0.handle()
-    }
-}
-
-impl Sealed for NioEventLoopGroup {}
-
-impl EventLoopGroup for NioEventLoopGroup {
-    fn group_handle(&self) -> EventLoopGroupHandle {
-        self.handle().group_handle()
-    }
-
-    fn next_loop(&self) -> EventLoopHandle {
-        self.handle().next_loop()
-    }
-}
-
-impl<'a> IntoIterator for &'a NioEventLoopGroup {
-    type Item = &'a NioEventLoop;
-    type IntoIter = slice::Iter<'a, NioEventLoop>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.iter()
+    /// It fails if a setting is out of range or a selector cannot be opened, and then leaves no
+    /// thread or descriptor behind.
+    pub fn build(&self) -> Result<NioEventLoopGroup> {
+        self.build_with(|executor, settings| super::open(executor, settings).map(NioEventLoop))
     }
 }

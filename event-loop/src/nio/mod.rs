@@ -4,7 +4,6 @@
 //! `driver`, which waits through a `poller` and has the `backend` serve what is ready.
 
 mod backend;
-mod builder;
 mod driver;
 mod event_loop;
 mod group;
@@ -16,10 +15,11 @@ mod strategy;
 mod task;
 mod task_handle;
 
-pub use self::builder::NioEventLoopGroupBuilder;
 pub use self::event_loop::NioEventLoop;
-pub use self::group::NioEventLoopGroup;
+pub(crate) use self::event_loop::open;
+pub use self::group::{NioEventLoopGroup, NioEventLoopGroupBuilder};
 pub use self::selector::{Selector, SelectorProvider};
+pub(crate) use self::settings::NioSettings;
 pub use self::strategy::{SelectStrategy, Turn};
 pub use self::task::{AfterReady, NioTask, Ready};
 pub use self::task_handle::NioTaskHandle;

@@ -1,4 +1,4 @@
-//! What the loops of one group have in common.
+//! The settings that only loops on mio have.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,29 +10,22 @@ use super::{SelectStrategy, SelectorProvider};
 type StrategyFactory = dyn Fn() -> Box<dyn SelectStrategy> + Send + Sync;
 
 #[derive(Clone)]
-pub(super) struct Settings {
+pub(crate) struct NioSettings {
     pub(super) provider: Arc<dyn SelectorProvider>,
     pub(super) new_strategy: Option<Arc<StrategyFactory>>,
     pub(super) rebuild_threshold: u32,
-    pub(super) max_lingering: usize,
 }
 
-impl Default for Settings {
+impl Default for NioSettings {
     fn default() -> Self {
-        Self {
-            provider: Arc::new(Poll::new),
-            new_strategy: None,
-            rebuild_threshold: 512,
-            max_lingering: 1024,
-        }
+        Self { provider: Arc::new(Poll::new), new_strategy: None, rebuild_threshold: 512 }
     }
 }
 
-impl fmt::Debug for Settings {
+impl fmt::Debug for NioSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Settings")
+        f.debug_struct("NioSettings")
             .field("rebuild_threshold", &self.rebuild_threshold)
-            .field("max_lingering", &self.max_lingering)
             .finish_non_exhaustive()
     }
 }

@@ -36,10 +36,10 @@ pub(super) use self::shutdown::shut_down;
 use self::table::{Entry, Table};
 use super::poller::Poller;
 use super::replaceable_waker::ReplaceableWaker;
-use super::settings::Settings;
 use crate::buffer_pool::BufferPool;
 use crate::counters::Counters;
 use crate::seam::{SendBatch, SocketKey};
+use crate::settings::Settings;
 
 pub(super) struct NioBackend {
     table: RefCell<Table>,

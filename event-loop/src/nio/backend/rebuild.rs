@@ -16,7 +16,7 @@ const LOWEST_THRESHOLD: u32 = 3;
 impl NioBackend {
     #[inline]
     pub(super) fn replace_selector_if_broken(&self, has_failed: bool) {
-        let threshold = self.settings.rebuild_threshold;
+        let threshold = self.settings.nio.rebuild_threshold;
         let early_returns = self.poller.borrow().early_returns();
         if has_failed {
             tracing::warn!("the selector failed; rebuilding it");
@@ -36,7 +36,7 @@ impl NioBackend {
     #[cold]
     pub(in crate::nio) fn rebuild_selector(&self) -> Result<()> {
         self.ensure_open()?;
-        let (fresh, waker) = Poller::open(&*self.settings.provider)?;
+        let (fresh, waker) = Poller::open(&*self.settings.nio.provider)?;
         let old = mem::replace(&mut *self.poller.borrow_mut(), fresh);
         self.waker.replace(waker);
 

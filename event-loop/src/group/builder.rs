@@ -1,0 +1,82 @@
+//! The settings of a group.
+
+use std::marker::PhantomData;
+use std::num::NonZero;
+use std::thread;
+
+use nioxide_executor_core::MultithreadEventExecutorGroup;
+
+use super::MultithreadEventLoopGroup;
+use crate::settings::Settings;
+use crate::{Backend, EventLoop, ExecutorBuilder, Result};
+
+/// Builds a group of loops of type `L`. Each setter names its default.
+///
+/// ```
+/// use nioxide_event_loop::NioEventLoopGroup;
+///
+/// let workers = NioEventLoopGroup::builder()
+///     .threads(4)
+///     .io_ratio(70)
+///     .executor(|executor| executor.thread_name("worker").max_pending_tasks(100_000))
+///     .build()?;
+/// # workers.shutdown_gracefully().wait()?;
+/// # Ok::<(), nioxide_event_loop::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct EventLoopGroupBuilder<L> {
+    pub(super) backend: Backend,
+    threads: usize,
+    executor: ExecutorBuilder,
+    pub(crate) settings: Settings,
+    builds: PhantomData<fn() -> L>,
+}
+
+impl<L: EventLoop> EventLoopGroupBuilder<L> {
+    pub(crate) fn new(backend: Backend) -> Self {
+        let name = if backend == Backend::Auto { "io".to_owned() } else { backend.to_string() };
+        let executor = ExecutorBuilder::new().thread_name(name);
+        Self { backend, threads: 0, executor, settings: Settings::default(), builds: PhantomData }
+    }
+
+    /// How many loops there are. Zero, the default, means twice the cores.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.threads = threads;
+        self
+    }
+
+    /// The percentage of a busy loop's time that is meant for I/O: from 1 to 100, by default 50.
+    /// [`ExecutorBuilder::io_ratio`] has the details.
+    pub fn io_ratio(self, percent: u8) -> Self {
+        self.executor(|executor| executor.io_ratio(percent))
+    }
+
+    /// Changes what all executors have: the threads, whose names start with `nio`, `uring` or `io`
+    /// by default, the queue's bound, the clock, the chooser and the pause after an error.
+    pub fn executor(mut self, change: impl FnOnce(ExecutorBuilder) -> ExecutorBuilder) -> Self {
+        self.executor = change(self.executor);
+        self
+    }
+
+    /// How many sockets of closed channels a loop may keep open, so that a reset does not destroy
+    /// their last bytes. One more closes the oldest. The default is 1,024.
+    pub fn max_lingering(mut self, sockets: usize) -> Self {
+        self.settings.max_lingering = sockets;
+        self
+    }
+
+    /// If one loop cannot be opened, the earlier ones are shut down.
+    pub(crate) fn build_with(
+        &self,
+        open: impl Fn(&ExecutorBuilder, &Settings) -> Result<L>,
+    ) -> Result<MultithreadEventLoopGroup<L>> {
+        let threads = match self.threads {
+            0 => 2 * thread::available_parallelism().map_or(1, NonZero::get),
+            threads => threads,
+        };
+        let new_loop = |executor: &_| open(executor, &self.settings);
+        MultithreadEventExecutorGroup::from_fn(threads, &self.executor, new_loop)
+            .map(MultithreadEventLoopGroup)
+    }
+}
