@@ -95,6 +95,28 @@ fn memory_is_given_back_after_a_spike() {
 }
 
 #[test]
+fn a_timer_that_outlives_a_spike_keeps_little_of_it_and_still_fires() {
+    const SPIKE: usize = 50_000;
+
+    for survivor in [0, SPIKE / 2, SPIKE - 1] {
+        for stride in [1, 7919, SPIKE - 1] {
+            let (executor, log) = (EmbeddedEventExecutor::new(), Log::new());
+            let (local, before) = (executor.local(), BYTES.get());
+            let timers: Vec<_> =
+                (0..SPIKE).map(|n| local.schedule(HOUR, log.task(n)).unwrap()).collect();
+            for n in (0..SPIKE).map(|n| n * stride % SPIKE).filter(|n| *n != survivor) {
+                assert!(local.cancel_timer(timers[n]));
+            }
+            drop(timers);
+            let retained = BYTES.get() - before;
+            assert!(retained < 512 << 10, "{retained} bytes for {survivor}, by {stride}");
+            executor.advance_time(HOUR);
+            assert_eq!(log.take(), [survivor]);
+        }
+    }
+}
+
+#[test]
 fn timers_that_are_cancelled_or_dropped_leave_nothing_behind() {
     let executor = EmbeddedEventExecutor::new();
     let before = BYTES.get();
