@@ -72,7 +72,7 @@ pub use nioxide_event_loop::executor::{self, LocalExecutor, Rejected};
 pub use nioxide_event_loop::{
     self as event_loop, Backend, Error, ErrorKind, EventExecutor, EventExecutorGroup, EventLoop,
     EventLoopGroup, EventLoopGroupHandle, EventLoopHandle, IoEventLoopGroup, NioEventLoopGroup,
-    PromiseFuture, Result,
+    PromiseFuture, Result, pooled_copy,
 };
 pub use pipeline::{
     ChannelFuture, ChannelInitializer, ChannelPromise, CloseReason, Edit, FinishedPipeline,

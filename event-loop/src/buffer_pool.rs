@@ -7,6 +7,7 @@
 //! Nothing is ever given back. The pool keeps a second reference to each block it lends, and
 //! reuses the block once that reference is the only one left.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::mem;
 
@@ -26,6 +27,23 @@ const MOST_BLOCKS: usize = 1024;
 
 /// How many old loans are looked at before a new block is allocated.
 const PROBES: usize = 4;
+
+/// Copies `bytes` into a block of about their size, so that keeping them pins no larger buffer.
+///
+/// Unlike [`Bytes::copy_from_slice`] it allocates nothing once warm, for up to 32 KiB: the thread
+/// uses a block again when its bytes have been dropped, and keeps less than 3 MiB of such blocks.
+#[inline]
+pub fn pooled_copy(bytes: &[u8]) -> Bytes {
+    thread_local! {
+        static POOL: RefCell<BufferPool> = RefCell::new(BufferPool::new());
+    }
+    let class = copy_class(bytes.len());
+    if bytes.is_empty() || class >= COPY_CLASSES {
+        return Bytes::copy_from_slice(bytes);
+    }
+    POOL.try_with(|pool| pool.borrow_mut().copy_blocks[class].copy(bytes))
+        .unwrap_or_else(|_| Bytes::copy_from_slice(bytes))
+}
 
 pub(crate) struct BufferPool {
     landing: BytesMut,

@@ -2,6 +2,7 @@
 
 mod command_line;
 mod echo_server;
+mod framed_echo;
 mod stories;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,0 +1,61 @@
+//! Taking frames off a decoder's input, without letting a small one pin a large block.
+
+use std::ops::Range;
+
+use nioxide_channel::bytes::Buf;
+use nioxide_channel::{Bytes, pooled_copy};
+
+/// A frame shares its block unless the block holds more than this many times its bytes.
+const MAX_SHARE: usize = 8;
+
+/// Every byte that a decoder consumes goes through its cutter.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Cutter {
+    /// The most that the input has held since it was last empty. `Bytes` does not tell the size
+    /// of its block, but the pipeline lets go of a block once it is read, so this is close.
+    block_len: usize,
+    /// What is still to come of a frame that was refused.
+    unwanted: u64,
+}
+
+impl Cutter {
+    /// Consumes `len` bytes, and returns those at `frame`.
+    #[inline]
+    pub(super) fn cut(&mut self, input: &mut Bytes, len: usize, frame: Range<usize>) -> Bytes {
+        if frame.len() < self.measure_block(input, len) / MAX_SHARE {
+            let copy = pooled_copy(&input[frame]);
+            input.advance(len);
+            return copy;
+        }
+        let mut shared = input.split_to(len);
+        shared.truncate(frame.end);
+        shared.advance(frame.start);
+        shared
+    }
+
+    /// Drops the next `len` bytes of the stream, whether or not they have arrived.
+    pub(super) fn discard(&mut self, input: &mut Bytes, len: u64) {
+        let here = usize::try_from(len).map_or(input.len(), |len| len.min(input.len()));
+        self.unwanted = len - here as u64;
+        self.measure_block(input, here);
+        input.advance(here);
+    }
+
+    /// Goes on with a [`discard`](Self::discard), and says whether there was one.
+    #[inline]
+    pub(super) fn resume_discard(&mut self, input: &mut Bytes) -> bool {
+        let is_discarding = self.unwanted > 0;
+        if is_discarding {
+            self.discard(input, self.unwanted);
+        }
+        is_discarding
+    }
+
+    /// The size of the block from which `consumed` bytes are about to be taken.
+    #[inline]
+    fn measure_block(&mut self, input: &Bytes, consumed: usize) -> usize {
+        let block_len = self.block_len.max(input.len());
+        self.block_len = if consumed < input.len() { block_len } else { 0 };
+        block_len
+    }
+}
