@@ -46,6 +46,12 @@ impl Flow {
         self.waiting.load(Relaxed) & UNWRITABLE != 0
     }
 
+    /// Whether it is writable, with nothing waiting outside the outbound buffer.
+    #[inline]
+    pub(crate) fn is_clear(&self) -> bool {
+        self.waiting.load(Relaxed) == 0
+    }
+
     /// Counts a message that is about to wait. Returns whether this call made the channel
     /// unwritable, in which case the loop must be woken to announce it.
     pub(crate) fn charge(&self, size: usize, high: usize) -> bool {

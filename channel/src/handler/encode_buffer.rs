@@ -19,6 +19,7 @@ pub struct EncodeBuffer {
     chunks: VecDeque<Bytes>,
     /// Comes after the chunks. Its block is used again once every chunk cut from it is gone.
     tail: BytesMut,
+    block_size: usize,
     len: usize,
 }
 
@@ -52,6 +53,7 @@ impl EncodeBuffer {
                 let wanted = wanted.next_power_of_two();
                 if !self.tail.try_reclaim(wanted) {
                     self.tail = BytesMut::with_capacity(wanted);
+                    self.block_size = wanted;
                 }
             }
             let room = self.tail.capacity() - self.tail.len();
@@ -127,9 +129,10 @@ impl EncodeBuffer {
         });
     }
 
-    /// How many chunks it has room for.
-    pub(crate) fn chunk_capacity(&self) -> usize {
-        self.chunks.capacity()
+    /// The heap that it holds while empty.
+    #[inline]
+    pub(crate) fn footprint(&self) -> usize {
+        self.block_size + self.chunks.capacity() * size_of::<Bytes>()
     }
 }
 

@@ -44,6 +44,8 @@ pub(crate) trait Behaviour: Sized + 'static {
         takes: port::<Self::Write>(Self::TAKES_WRITES),
         writes: port::<Self::Out>(Self::WRITES),
         size_hint: erased_size_hint::<Self>,
+        wants_events: Self::WANTS_EVENTS,
+        wants_operations: Self::WANTS_OPERATIONS,
     };
 
     fn handler(&mut self) -> &mut Self::Handler;

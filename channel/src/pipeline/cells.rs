@@ -3,6 +3,7 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::mem;
 use std::rc::Rc;
 
 /// A replaceable pointer to a neighbour.
@@ -12,8 +13,10 @@ impl<T: ?Sized> Link<T> {
     #[inline]
     pub(crate) fn get(&self) -> Option<Rc<T>> {
         let target = self.0.take();
-        self.0.set(target.clone());
-        target
+        let copy = target.clone();
+        // The cell is still empty, which the compiler cannot tell, and `set` would check.
+        mem::forget(self.0.replace(target));
+        copy
     }
 
     pub(crate) fn set(&self, target: Option<Rc<T>>) {

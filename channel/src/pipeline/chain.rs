@@ -16,6 +16,9 @@ pub(crate) struct Chain {
     pub(super) first: Link<dyn Stage>,
     pub(super) last: Link<dyn Stage>,
     ids_used: Cell<u32>,
+    /// Whether any stage does more with events, and with operations, than pass them on.
+    pub(super) wants_events: Cell<bool>,
+    pub(super) wants_operations: Cell<bool>,
     /// Edits that were accepted and are on their way to the head, oldest first.
     #[expect(clippy::box_collection, reason = "most pipelines are never edited")]
     pub(super) plans: RefCell<Option<Box<VecDeque<Plan>>>>,
@@ -128,16 +131,31 @@ impl<M: 'static> Entrance<M> {
 
 impl LocalChannel {
     /// Starts `event` at the head.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fire(&self, event: Event) {
+        if self.chain.wants_events.get() || event.matters_to_the_tail() {
+            self.fire_at_first_stage(event);
+        }
+    }
+
+    fn fire_at_first_stage(&self, event: Event) {
         match self.chain.first.get() {
             Some(stage) => stage.event(event),
             None => self.event_reached_tail(event),
         }
     }
 
-    /// Starts `operation` at `anchor` or, if that is gone, at the tail.
+    /// Asks for a read, through the pipeline if anything there may have a say.
     #[inline]
+    pub(crate) fn start_read(&self) {
+        if self.chain.wants_operations.get() {
+            self.start(Anchor::Tail, Operation::Read);
+        } else {
+            self.perform(Operation::Read);
+        }
+    }
+
+    /// Starts `operation` at `anchor` or, if that is gone, at the tail.
     pub(crate) fn start(&self, anchor: Anchor, operation: Operation) {
         let entrance = match anchor {
             Anchor::Tail => None,

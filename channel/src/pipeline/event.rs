@@ -50,6 +50,12 @@ pub(crate) enum Event {
 }
 
 impl Event {
+    /// Whether it has an effect even if no handler looks at it.
+    #[inline]
+    pub(crate) fn matters_to_the_tail(&self) -> bool {
+        matches!(self, Self::Eof | Self::User(_) | Self::Error(_))
+    }
+
     /// Whether it describes the input, and so keeps its place among the messages fired with it.
     /// The others must get past a pause: the writability event may be what ends it.
     pub(crate) fn belongs_to_input(&self) -> bool {

@@ -65,6 +65,8 @@ impl LocalChannel {
         self.head().link(reader);
         self.chain.first.set(after.cloned());
         self.chain.last.set(before.cloned());
+        self.chain.wants_events.set(stages.iter().any(|it| it.ports().wants_events));
+        self.chain.wants_operations.set(stages.iter().any(|it| it.ports().wants_operations));
     }
 }
 

@@ -95,6 +95,8 @@ pub(crate) struct Ports {
     pub(crate) takes: Option<MessageType>,
     pub(crate) writes: Option<MessageType>,
     pub(crate) size_hint: SizeHint,
+    pub(crate) wants_events: bool,
+    pub(crate) wants_operations: bool,
 }
 
 /// Unique within a channel.
@@ -160,7 +162,7 @@ impl StageBase {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pass_operation(&self, operation: Operation) {
         match self.before.get() {
             Some(stage) => stage.operate(operation),

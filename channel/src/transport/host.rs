@@ -12,11 +12,9 @@ use slab::Slab;
 
 use super::LocalChannel;
 use super::outbound_buffer::OutboundBuffer;
+use super::spare_buffers::SpareBuffers;
 use crate::handle::Home;
 use crate::{Channel, EncodeBuffer};
-
-/// Outbound buffers that a loop keeps for reuse. Each may hold a block of up to 64 KiB.
-const MAX_SPARE_BUFFERS: usize = 64;
 
 thread_local! {
     static CHANNELS: RefCell<Slab<Rc<LocalChannel>>> = const { RefCell::new(Slab::new()) };
@@ -29,8 +27,7 @@ pub(crate) struct Host {
     pub(super) backend: Rc<dyn SocketBackend>,
     pub(super) home: Home,
     observer: Option<Rc<dyn Observer>>,
-    #[expect(clippy::vec_box, reason = "a buffer moves to a channel and back as one pointer")]
-    spare_buffers: RefCell<Vec<Box<OutboundBuffer>>>,
+    spare_buffers: RefCell<SpareBuffers>,
     scratch: Cell<Option<Box<EncodeBuffer>>>,
     /// Read bursts in progress. Until the last ends, every channel of the loop holds its flushes.
     bursts: Cell<u32>,
@@ -84,15 +81,12 @@ impl Host {
 
     #[inline]
     pub(super) fn lend_buffer(&self) -> Box<OutboundBuffer> {
-        self.spare_buffers.borrow_mut().pop().unwrap_or_default()
+        self.spare_buffers.borrow_mut().take()
     }
 
     #[inline]
     pub(super) fn take_back_buffer(&self, buffer: Box<OutboundBuffer>) {
-        let mut spare = self.spare_buffers.borrow_mut();
-        if spare.len() < MAX_SPARE_BUFFERS && buffer.is_worth_keeping() {
-            spare.push(buffer);
-        }
+        self.spare_buffers.borrow_mut().put(buffer);
     }
 
     #[inline]
@@ -113,9 +107,12 @@ impl Host {
     #[inline]
     pub(super) fn end_burst(&self) {
         self.bursts.set(self.bursts.get() - 1);
-        if self.is_in_burst() || self.held_flushes.borrow().is_empty() {
-            return;
+        if !self.is_in_burst() && !self.held_flushes.borrow().is_empty() {
+            self.release_held_flushes();
         }
+    }
+
+    fn release_held_flushes(&self) {
         let mut held = self.held_flushes.take();
         for channel in held.drain(..) {
             channel.enter(|| channel.release_held_flush());

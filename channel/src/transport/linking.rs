@@ -18,7 +18,7 @@ impl LocalChannel {
             return self.close_linked_channel();
         }
         self.sync_link();
-        self.backlog_changed();
+        self.review_backlog();
         if self.lifecycle().is_input_ended() {
             self.end_linked_output();
         }

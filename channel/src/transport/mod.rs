@@ -14,6 +14,7 @@ mod owner;
 mod reading;
 mod registering;
 mod sending;
+mod spare_buffers;
 mod stall;
 mod tail;
 mod writing;
@@ -48,6 +49,7 @@ pub(crate) struct LocalChannel {
     head: Head,
     pub(crate) chain: Chain,
     has_pipeline: Cell<bool>,
+    has_panicked: Cell<bool>,
     /// Off the selector, after a deregistration.
     is_suspended: Cell<bool>,
     reading: reading::State,
@@ -91,6 +93,7 @@ impl LocalChannel {
             },
             chain: Chain::default(),
             has_pipeline: Cell::new(false),
+            has_panicked: Cell::new(false),
             is_suspended: Cell::new(false),
             reading: reading::State::default(),
             writing: writing::State::default(),
@@ -99,7 +102,7 @@ impl LocalChannel {
     }
 
     /// Carries out an operation that has reached the head of the pipeline.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn perform(&self, operation: Operation) {
         match operation {
             Operation::Flush => self.flush(),
@@ -122,12 +125,15 @@ impl LocalChannel {
 
     /// [`enter`](Self::enter) for code that must reach the handlers even after a panic.
     pub(crate) fn enter_afresh(&self, code: impl FnOnce()) {
-        self.chain.retire_interrupted();
+        if self.has_panicked.get() {
+            self.chain.retire_interrupted();
+        }
         self.enter(code);
     }
 
     #[cold]
     fn survive(&self, payload: Box<dyn std::any::Any + Send>) {
+        self.has_panicked.set(true);
         let error = Error::from_panic(&*payload);
         tracing::error!(channel = %self.handle.id(), %error, "a handler panicked; aborting");
         if let Some(observer) = self.host.observer() {
@@ -216,6 +222,14 @@ impl LocalChannel {
         match &self.head {
             Head::Stream(outlet) => outlet,
             Head::Listener(outlet) => outlet,
+        }
+    }
+
+    #[inline]
+    fn is_head_holding(&self) -> bool {
+        match &self.head {
+            Head::Stream(outlet) => outlet.is_holding(),
+            Head::Listener(outlet) => outlet.is_holding(),
         }
     }
 

@@ -113,7 +113,8 @@ impl LocalChannel {
             ChannelOption::AutoRead(true) => self.renew_read(),
             ChannelOption::AutoRead(false) => self.withdraw_read(),
             ChannelOption::WriteStallTimeout(_) => self.restart_stall_watch(),
-            _ => self.backlog_changed(),
+            ChannelOption::MaxReadsPerBurst(_) => self.reconsider_reading(),
+            _ => self.review_backlog(),
         }
         Ok(())
     }

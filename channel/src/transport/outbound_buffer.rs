@@ -18,8 +18,6 @@ use crate::{ChannelPromise, EncodeBuffer};
 
 /// What a promise counts toward writability, so that empty writes are bounded too.
 const PROMISE_OVERHEAD: usize = 96;
-/// A buffer whose lists grew beyond this is not kept for reuse.
-const MAX_SPARE_CAPACITY: usize = 256;
 
 #[derive(Default)]
 pub(super) struct OutboundBuffer {
@@ -131,6 +129,11 @@ impl OutboundBuffer {
         Some(tracked.promise)
     }
 
+    #[inline]
+    pub(super) fn has_promises(&self) -> bool {
+        !self.promises.is_empty()
+    }
+
     pub(super) fn into_promises(self) -> impl Iterator<Item = ChannelPromise> {
         self.promises.into_iter().map(|tracked| tracked.promise)
     }
@@ -156,10 +159,13 @@ impl OutboundBuffer {
         self.untracked_end > self.sent
     }
 
+    /// The memory that it holds while empty.
     #[inline]
-    pub(super) fn is_worth_keeping(&self) -> bool {
-        let lists = [self.queue.chunk_capacity(), self.batch.capacity(), self.promises.capacity()];
-        lists.into_iter().all(|capacity| capacity <= MAX_SPARE_CAPACITY)
+    pub(super) fn footprint(&self) -> usize {
+        size_of::<Self>()
+            + self.queue.footprint()
+            + self.batch.capacity() * size_of::<Bytes>()
+            + self.promises.capacity() * size_of::<Tracked>()
     }
 
     #[inline]

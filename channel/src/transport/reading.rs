@@ -38,7 +38,7 @@ impl LocalChannel {
     #[inline]
     pub(super) fn request_read(&self) {
         self.reading.is_requested.set(true);
-        if self.head().is_holding() {
+        if self.is_head_holding() {
             self.resume_soon();
         }
         if !self.reading.is_in_burst.get() {
@@ -54,10 +54,20 @@ impl LocalChannel {
     /// Tells the back end whether to read, if that has changed.
     #[inline]
     pub(super) fn sync_reading(&self) {
+        let reads_on = self.reading.wanted_per_burst.get() > 0
+            && self.head_may_deliver()
+            && !self.is_head_holding();
+        if !reads_on {
+            self.reconsider_reading();
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn reconsider_reading(&self) {
         let state = &self.reading;
         let is_wanted = match self.lifecycle().phase() {
             _ if state.has_eof.get() || state.has_failed.get() => false,
-            Phase::Active => self.head_may_deliver() && !self.head().is_holding(),
+            Phase::Active => self.head_may_deliver() && !self.is_head_holding(),
             // To discard it: a peer that is stuck sending may never get to reading.
             Phase::Draining => true,
             Phase::Idle | Phase::Connecting | Phase::Closed => return,
@@ -109,7 +119,7 @@ impl LocalChannel {
         self.enter(|| {
             self.release_held_flush();
             if self.reading.is_paused_by_backlog.get() {
-                self.backlog_changed();
+                self.review_backlog();
             }
             self.sync_reading();
             self.close_if_both_halves_ended();
@@ -131,7 +141,8 @@ impl LocalChannel {
 
     pub(super) fn take_in_eof(&self) {
         self.reading.has_eof.set(true);
-        if self.may_deliver() && !self.head().is_holding() {
+        self.reconsider_reading();
+        if self.may_deliver() && !self.is_head_holding() {
             self.fire(Event::Eof);
         } else {
             self.head().hold_event(Event::Eof);
@@ -170,11 +181,12 @@ impl LocalChannel {
     }
 
     pub(super) fn holds_input(&self) -> bool {
-        self.head().is_holding() || self.chain.holds_input()
+        self.is_head_holding() || self.chain.holds_input()
     }
 
     /// Has what is held delivered, and reading started again, in a task of its own: the caller may
     /// be a handler, or a guard's `Drop` in the middle of anything.
+    #[cold]
     pub(crate) fn resume_soon(&self) {
         if !self.reading.is_resume_queued.replace(true) {
             self.defer(Self::resume);

@@ -9,7 +9,7 @@ use nioxide_event_loop::{Error, ErrorKind, Result};
 use super::opening::Bound;
 use super::{Host, LocalChannel};
 use crate::handle::{Blueprint, Initializer, Kind, Phase};
-use crate::pipeline::{Anchor, Event, Operation, Stages, run_initializer};
+use crate::pipeline::{Event, Stages, run_initializer};
 use crate::{Channel, ChannelBuilder, ChannelPromise, CloseReason, IntoPipeline, Pipeline};
 
 impl LocalChannel {
@@ -147,7 +147,7 @@ impl LocalChannel {
     #[inline]
     pub(super) fn renew_read(&self) {
         if self.settings().auto_read {
-            self.start(Anchor::Tail, Operation::Read);
+            self.start_read();
         }
     }
 

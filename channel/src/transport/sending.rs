@@ -21,7 +21,7 @@ impl LocalChannel {
             return self.fail_unconnected_writes();
         }
         let may_hold = self.host.is_in_burst() && !state.is_sending.get();
-        if !may_hold || pending > self.settings().water_marks.high {
+        if !may_hold || (!self.is_calm(pending) && pending > self.settings().water_marks.high) {
             return self.send();
         }
         if !state.is_flush_held.replace(true) && !self.reading.is_in_burst.get() {
@@ -44,7 +44,7 @@ impl LocalChannel {
         if self.discard_writes(|| error.clone()) {
             self.fire(Event::Error(error));
         }
-        self.backlog_changed();
+        self.review_backlog();
     }
 
     #[inline]
@@ -62,21 +62,8 @@ impl LocalChannel {
         if state.is_sending.replace(true) {
             return state.was_flushed_while_sending.set(true);
         }
-        let mut budget = self.settings().max_sends_per_flush;
-        loop {
-            if self.can_send() {
-                self.send_once();
-            }
-            self.report_progress();
-            if !state.was_flushed_while_sending.take() && !self.can_send() {
-                break;
-            }
-            budget -= 1;
-            if budget == 0 {
-                // The socket is still writable, so no event would bring the channel back.
-                self.defer(Self::send);
-                break;
-            }
+        if self.send_round() {
+            self.send_further_rounds();
         }
         state.is_sending.set(false);
         if self.lifecycle().is_output_closed() && state.buffer.borrow().is_none() {
@@ -84,27 +71,44 @@ impl LocalChannel {
         }
     }
 
-    #[inline]
-    fn can_send(&self) -> bool {
-        self.writing.measure(OutboundBuffer::flushed_unsent) > 0
-            && !self.writing.is_send_pending.get()
-            && !self.is_suspended.get()
-            && !self.lifecycle().is_closed()
+    #[inline(never)]
+    fn send_further_rounds(&self) {
+        let budget = self.settings().max_sends_per_flush;
+        if (1..budget).all(|_| self.send_round()) {
+            // The socket is still writable, so no event would bring the channel back.
+            self.defer(Self::send);
+        }
+    }
+
+    /// Makes one send at most and reports what it achieved. Returns whether another round is due.
+    #[inline(always)]
+    fn send_round(&self) -> bool {
+        let state = &self.writing;
+        let outcome = match &mut *state.buffer.borrow_mut() {
+            Some(buffer) if self.can_send(buffer) => {
+                Some(self.backend().send(self.key.get(), buffer.batch()))
+            }
+            _ => None,
+        };
+        match outcome {
+            Some(Poll::Ready(result)) => self.record_send(result),
+            Some(Poll::Pending) => {
+                state.is_send_pending.set(true);
+                self.watch_for_stall();
+            }
+            None => {}
+        }
+        self.report_progress();
+        state.was_flushed_while_sending.take()
+            || state.buffer.borrow().as_deref().is_some_and(|buffer| self.can_send(buffer))
     }
 
     #[inline]
-    fn send_once(&self) {
-        let outcome = match &mut *self.writing.buffer.borrow_mut() {
-            Some(buffer) => self.backend().send(self.key.get(), buffer.batch()),
-            None => return,
-        };
-        match outcome {
-            Poll::Ready(result) => self.record_send(result),
-            Poll::Pending => {
-                self.writing.is_send_pending.set(true);
-                self.watch_for_stall();
-            }
-        }
+    fn can_send(&self, buffer: &OutboundBuffer) -> bool {
+        buffer.flushed_unsent() > 0
+            && !self.writing.is_send_pending.get()
+            && !self.is_suspended.get()
+            && !self.lifecycle().is_closed()
     }
 
     pub(super) fn complete_pending_send(&self, rest: SendBatch, result: io::Result<usize>) {
@@ -146,18 +150,31 @@ impl LocalChannel {
     }
 
     /// Completes the promises of what has been sent, and gives an empty buffer back to the loop.
-    #[inline]
+    #[inline(always)]
     fn report_progress(&self) {
-        let buffer = &self.writing.buffer;
-        let next_fulfilled = || buffer.borrow_mut().as_mut()?.pop_fulfilled();
+        let mut slot = self.writing.buffer.borrow_mut();
+        if slot.as_ref().is_some_and(|buffer| buffer.has_promises()) {
+            drop(slot);
+            self.complete_fulfilled_promises();
+            slot = self.writing.buffer.borrow_mut();
+        }
+        let pending = slot.as_deref().map_or(0, OutboundBuffer::pending);
+        if let Some(emptied) = slot.take_if(|_| pending == 0) {
+            self.host.take_back_buffer(emptied);
+        }
+        drop(slot);
+        self.handle.flow().set_buffered(pending);
+        if !self.is_calm(pending) {
+            self.review_backlog();
+        }
+    }
+
+    #[inline(never)]
+    fn complete_fulfilled_promises(&self) {
+        let next_fulfilled = || self.writing.buffer.borrow_mut().as_mut()?.pop_fulfilled();
         while let Some(promise) = next_fulfilled() {
             self.handle.flow().set_buffered(self.writing.measure(OutboundBuffer::pending));
             promise.complete(Ok(()));
         }
-        let emptied = buffer.borrow_mut().take_if(|buffer| buffer.pending() == 0);
-        if let Some(emptied) = emptied {
-            self.host.take_back_buffer(emptied);
-        }
-        self.backlog_changed();
     }
 }

@@ -22,6 +22,8 @@ pub(super) struct State {
     /// Borrowed from the loop while anything waits, so that an idle channel holds none.
     pub(super) buffer: RefCell<Option<Box<OutboundBuffer>>>,
     pub(super) bytes_sent: Cell<u64>,
+    /// A backlog below this crosses no mark and no limit. Zero while one is crossed already.
+    calm_below: Cell<usize>,
     unwritable_guards: Cell<u32>,
     pub(super) is_announced_unwritable: Cell<bool>,
     is_announcement_queued: Cell<bool>,
@@ -60,8 +62,7 @@ impl LocalChannel {
             let message = format!("the socket cannot send {}", type_name::<M>());
             return self.fail(promise, Error::new(ErrorKind::Pipeline, message));
         };
-        self.with_buffer(|buffer| buffer.push(bytes, promise));
-        self.backlog_grew();
+        self.append(|buffer| buffer.push(bytes, promise));
     }
 
     /// Lets an encoder append to the outbound buffer.
@@ -72,14 +73,27 @@ impl LocalChannel {
         encode: impl FnOnce(&mut EncodeBuffer) -> Result<()>,
     ) -> Result<()> {
         self.admit_write()?;
-        let outcome = self.with_buffer(|buffer| buffer.push_encoded(encode, promise));
-        self.backlog_grew();
+        self.append(|buffer| buffer.push_encoded(encode, promise))
+    }
+
+    #[inline(always)]
+    fn append<T>(&self, fill: impl FnOnce(&mut OutboundBuffer) -> T) -> T {
+        let mut slot = self.writing.buffer.borrow_mut();
+        let buffer = slot.get_or_insert_with(|| self.host.lend_buffer());
+        let outcome = fill(buffer);
+        let pending = buffer.pending();
+        drop(slot);
+        self.handle.flow().set_buffered(pending);
+        if !self.is_calm(pending) {
+            self.review_grown_backlog(pending);
+        }
         outcome
     }
 
+    /// Whether a backlog of `pending` bytes calls for nothing, as nearly every one does.
     #[inline]
-    fn with_buffer<T>(&self, fill: impl FnOnce(&mut OutboundBuffer) -> T) -> T {
-        fill(self.writing.buffer.borrow_mut().get_or_insert_with(|| self.host.lend_buffer()))
+    pub(super) fn is_calm(&self, pending: usize) -> bool {
+        pending < self.writing.calm_below.get() && self.handle.flow().is_clear()
     }
 
     #[inline]
@@ -92,6 +106,13 @@ impl LocalChannel {
     #[inline]
     pub(crate) fn admit_write(&self) -> Result<()> {
         self.check_output_open()?;
+        if self.handle.flow().pending() < self.writing.calm_below.get() {
+            return Ok(());
+        }
+        self.check_backlog_limit()
+    }
+
+    fn check_backlog_limit(&self) -> Result<()> {
         let limit = self.settings().max_pending_bytes;
         if self.handle.flow().pending() <= limit {
             return Ok(());
@@ -108,38 +129,44 @@ impl LocalChannel {
         self.writing.flush_follows.set(true);
         write_and_flush();
         if !self.writing.flush_follows.take() {
-            self.backlog_changed();
+            self.review_backlog();
         }
     }
 
-    #[inline]
-    fn backlog_grew(&self) {
-        let pending = self.writing.measure(OutboundBuffer::pending);
+    fn review_grown_backlog(&self, pending: usize) {
         // For one write only: a handler on the way may keep writing while it is writable.
-        if pending > self.settings().water_marks.high && self.writing.flush_follows.take() {
-            return self.handle.flow().set_buffered(pending);
+        if pending <= self.settings().water_marks.high || !self.writing.flush_follows.take() {
+            self.review_backlog();
         }
-        self.backlog_changed();
     }
 
     /// Publishes the backlog, and acts on the marks that it has crossed.
-    #[inline]
-    pub(super) fn backlog_changed(&self) {
-        let pending = self.writing.measure(OutboundBuffer::pending);
+    pub(super) fn review_backlog(&self) {
+        let state = &self.writing;
+        state.calm_below.set(0);
+        let pending = state.measure(OutboundBuffer::pending);
         self.handle.flow().set_buffered(pending);
-        if self.writing.is_flush_held.get() && pending > self.settings().water_marks.high {
+        if state.is_flush_held.get() && pending > self.settings().water_marks.high {
             return self.send();
         }
         self.pause_for_backlog(pending);
         self.announce_writability();
+        if !state.is_announced_unwritable.get() && !self.reading.is_paused_by_backlog.get() {
+            let settings = self.settings();
+            let lowest_mark = settings.water_marks.high.min(settings.max_pending_bytes);
+            state.calm_below.set(lowest_mark.min(self.backlog_that_pauses()));
+        }
     }
 
-    #[inline]
-    fn pause_for_backlog(&self, pending: usize) {
-        let limit = match self.handle.kind() {
+    fn backlog_that_pauses(&self) -> usize {
+        match self.handle.kind() {
             Kind::Accepted => self.settings().accepted_pause_at,
             Kind::Client | Kind::Listener => self.settings().client_pause_at,
-        };
+        }
+    }
+
+    fn pause_for_backlog(&self, pending: usize) {
+        let limit = self.backlog_that_pauses();
         let is_paused = self.reading.is_paused_by_backlog.get();
         if !is_paused && pending < limit {
             return;
@@ -158,7 +185,6 @@ impl LocalChannel {
     }
 
     /// Fires an event for each flip of writability that the pipeline has not heard of.
-    #[inline]
     pub(crate) fn announce_writability(&self) {
         let state = &self.writing;
         loop {
@@ -170,6 +196,7 @@ impl LocalChannel {
                 return;
             }
             announced.set(!announced.get());
+            state.calm_below.set(0);
             self.sync_link();
             self.fire(Event::WritabilityChanged);
         }

@@ -5,6 +5,7 @@ mod outbound;
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::mem;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -132,9 +133,18 @@ impl<'a, H, Next: 'static, Out: 'static> HandlerContext<'a, H, Next, Out> {
     }
 
     /// Carries out what had to wait for the handler to be released.
-    #[inline]
-    pub(crate) fn finish(mut self) {
-        if self.is_two_way && !self.fired.is_empty() {
+    #[inline(always)]
+    pub(crate) fn finish(self) {
+        if self.fired.is_empty() && self.postponed.is_none() {
+            // It owns nothing, and its destructor would be a call per callback.
+            mem::forget(self);
+        } else {
+            self.carry_out_what_waited();
+        }
+    }
+
+    fn carry_out_what_waited(mut self) {
+        if !self.fired.is_empty() {
             self.deliver_fired();
         }
         if let Some(postponed) = self.postponed {

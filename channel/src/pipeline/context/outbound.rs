@@ -120,7 +120,7 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
         self.forward(Operation::Deregister(promise));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn forward(&mut self, operation: Operation) {
         let follows_postponed = self.postponed.as_ref().is_some_and(|it| it.by_this_callback);
         if follows_postponed || self.would_overtake(&operation) {
