@@ -78,6 +78,14 @@ pub trait SocketBackend {
     /// send until then.
     fn send(&self, key: SocketKey, batch: &mut SendBatch) -> Poll<io::Result<usize>>;
 
+    /// [`send`](Self::send) for a single chunk, which spares both sides a batch.
+    ///
+    /// `Ready` leaves `chunk` as it was. `Pending` may take it, and what is left of it comes back
+    /// as the batch of [`SocketOwner::sent`].
+    fn send_chunk(&self, key: SocketKey, chunk: &mut Bytes) -> Poll<io::Result<usize>> {
+        self.send(key, &mut SendBatch::from([chunk.clone()]))
+    }
+
     /// Shuts down one direction of a stream.
     fn shutdown(&self, key: SocketKey, how: Shutdown) -> io::Result<()>;
 

@@ -39,6 +39,11 @@ pub(crate) enum Anchor {
 }
 
 impl Chain {
+    #[inline]
+    pub(crate) fn wants_events(&self) -> bool {
+        self.wants_events.get()
+    }
+
     pub(super) fn new_number(&self) -> u32 {
         self.ids_used.replace(self.ids_used.get().wrapping_add(1))
     }
@@ -133,7 +138,7 @@ impl LocalChannel {
     /// Starts `event` at the head.
     #[inline(always)]
     pub(crate) fn fire(&self, event: Event) {
-        if self.chain.wants_events.get() || event.matters_to_the_tail() {
+        if self.chain.wants_events() || event.matters_to_the_tail() {
             self.fire_at_first_stage(event);
         }
     }

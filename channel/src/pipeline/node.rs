@@ -147,7 +147,7 @@ impl<B: Behaviour> Node<B> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_read(behaviour: &mut B, ctx: &mut ContextOf<B>, message: B::In) {
         let outcome = behaviour.read(ctx, message);
         Self::report(behaviour, ctx, outcome);

@@ -8,7 +8,6 @@ use std::{io, mem};
 use nioxide_event_loop::{Error, ErrorKind, Result};
 
 use super::LocalChannel;
-use super::outbound_buffer::OutboundBuffer;
 use crate::handle::Phase;
 use crate::pipeline::{Anchor, Event, Operation};
 use crate::{ChannelPromise, CloseReason};
@@ -132,7 +131,7 @@ impl LocalChannel {
         }
         let replaced = self.handle.guarded().close_reason.replace(reason);
         drop(replaced);
-        if self.writing.measure(OutboundBuffer::unsent) > 0 {
+        if self.writing.backlog.borrow().unsent() > 0 {
             // If this fails the connection is gone already.
             _ = self.with_socket(|socket| socket.set_linger(Some(Duration::ZERO)));
         }
@@ -156,7 +155,7 @@ impl LocalChannel {
     pub(super) fn socket_closed(&self, result: io::Result<()>) {
         // Queued first, so that nothing below can keep it from happening.
         self.defer(Self::tear_down);
-        let drained = self.writing.buffer.borrow().is_none();
+        let drained = self.writing.backlog.borrow().is_empty();
         self.handle.complete_close_future();
         let result = result.map_err(|it| Error::with_source(ErrorKind::Io, "cannot close", it));
         let promises = self.peek_rare(|rare| Some(mem::take(&mut rare.close_promises)));

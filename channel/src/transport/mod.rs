@@ -3,6 +3,7 @@
 //! [`LocalChannel`] is one type, with a file for each part of its life. Everywhere, state changes
 //! first and user code runs after, with nothing borrowed.
 
+mod backlog;
 mod channel_unsafe;
 mod closing;
 mod connecting;

@@ -9,10 +9,12 @@
 //! ```
 
 use std::collections::VecDeque;
+use std::io;
+use std::task::Poll;
 
 use bytes::Bytes;
 use nioxide_event_loop::Result;
-use nioxide_event_loop::seam::SendBatch;
+use nioxide_event_loop::seam::{SendBatch, SocketBackend, SocketKey};
 
 use crate::{ChannelPromise, EncodeBuffer};
 
@@ -44,7 +46,7 @@ impl OutboundBuffer {
     #[inline]
     pub(super) fn push(&mut self, bytes: Bytes, promise: ChannelPromise) {
         let len = bytes.len();
-        // A lone write needs no packing, and one that can be cancelled must stay apart.
+        // A first write needs no packing, and one that can be cancelled must stay apart.
         if self.queue.len() == 0 || !promise.is_void() {
             self.queue.put_chunk(bytes);
         } else {
@@ -102,22 +104,32 @@ impl OutboundBuffer {
         }
     }
 
-    /// All flushed bytes, ready for the back end.
-    #[inline]
-    pub(super) fn batch(&mut self) -> &mut SendBatch {
+    /// Starts an empty buffer off with bytes that the back end has taken already.
+    pub(super) fn count_in_flight(&mut self, len: usize) {
+        self.taken += len as u64;
+        (self.flushed, self.untracked_end) = (self.taken, self.taken);
+    }
+
+    /// Offers the back end all flushed bytes.
+    pub(super) fn send(
+        &mut self,
+        backend: &dyn SocketBackend,
+        key: SocketKey,
+    ) -> Poll<io::Result<usize>> {
         self.queue.move_front((self.flushed - self.taken) as usize, &mut self.batch);
         self.taken = self.flushed;
-        &mut self.batch
+        backend.send(key, &mut self.batch).map_ok(|sent| {
+            self.sent += sent as u64;
+            sent
+        })
     }
 
     /// Takes back what is left of the batch that a pending send took.
-    pub(super) fn restore_batch(&mut self, rest: SendBatch) {
-        self.batch = rest;
-    }
-
-    #[inline]
-    pub(super) fn advance(&mut self, sent: usize) {
+    pub(super) fn complete_send(&mut self, rest: SendBatch, sent: usize) {
         self.sent += sent as u64;
+        if rest.capacity() > 0 {
+            self.batch = rest;
+        }
     }
 
     /// The oldest promise, if its last byte has been sent.
@@ -127,11 +139,6 @@ impl OutboundBuffer {
         let tracked = self.promises.pop_front_if(is_fulfilled)?;
         self.flushed_promises -= 1;
         Some(tracked.promise)
-    }
-
-    #[inline]
-    pub(super) fn has_promises(&self) -> bool {
-        !self.promises.is_empty()
     }
 
     pub(super) fn into_promises(self) -> impl Iterator<Item = ChannelPromise> {

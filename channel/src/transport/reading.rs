@@ -126,7 +126,7 @@ impl LocalChannel {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn complete_read(&self) {
         // A closing channel reads only to discard, but a burst that began before is seen through.
         if !self.reading.has_delivered.take() && self.lifecycle().is_closing() {
@@ -135,7 +135,9 @@ impl LocalChannel {
         // An automatic request lasts for one burst, so that a handler can withhold the next.
         let auto_read = self.settings().auto_read;
         self.reading.is_requested.set(self.reading.is_requested.get() && !auto_read);
-        self.fire(Event::ReadComplete);
+        if self.chain.wants_events() {
+            self.fire(Event::ReadComplete);
+        }
         self.renew_read();
     }
 

@@ -7,7 +7,7 @@ use nioxide_event_loop::seam::SendBatch;
 use nioxide_event_loop::{Error, ErrorKind};
 
 use super::LocalChannel;
-use super::outbound_buffer::OutboundBuffer;
+use super::backlog::Backlog;
 use crate::CloseReason;
 use crate::handle::Phase;
 use crate::pipeline::Event;
@@ -29,13 +29,12 @@ impl LocalChannel {
         }
     }
 
-    /// Releases what is queued for sending, and says how much is pending, if there is a buffer.
+    /// Releases what is queued for sending, and says how much is pending, if anything was written.
     #[inline]
     pub(super) fn mark_flushed(&self) -> Option<usize> {
-        let mut buffer = self.writing.buffer.borrow_mut();
-        let buffer = buffer.as_mut()?;
-        buffer.flush();
-        Some(buffer.pending())
+        let mut backlog = self.writing.backlog.borrow_mut();
+        backlog.flush();
+        (!backlog.is_empty()).then(|| backlog.pending())
     }
 
     #[cold]
@@ -66,7 +65,7 @@ impl LocalChannel {
             self.send_further_rounds();
         }
         state.is_sending.set(false);
-        if self.lifecycle().is_output_closed() && state.buffer.borrow().is_none() {
+        if self.lifecycle().is_output_closed() && state.backlog.borrow().is_empty() {
             self.output_drained();
         }
     }
@@ -84,12 +83,9 @@ impl LocalChannel {
     #[inline(always)]
     fn send_round(&self) -> bool {
         let state = &self.writing;
-        let outcome = match &mut *state.buffer.borrow_mut() {
-            Some(buffer) if self.can_send(buffer) => {
-                Some(self.backend().send(self.key.get(), buffer.batch()))
-            }
-            _ => None,
-        };
+        let mut backlog = state.backlog.borrow_mut();
+        let outcome = self.can_send(&backlog).then(|| backlog.send(self.backend(), self.key.get()));
+        drop(backlog);
         match outcome {
             Some(Poll::Ready(result)) => self.record_send(result),
             Some(Poll::Pending) => {
@@ -99,13 +95,12 @@ impl LocalChannel {
             None => {}
         }
         self.report_progress();
-        state.was_flushed_while_sending.take()
-            || state.buffer.borrow().as_deref().is_some_and(|buffer| self.can_send(buffer))
+        state.was_flushed_while_sending.take() || self.can_send(&state.backlog.borrow())
     }
 
     #[inline]
-    fn can_send(&self, buffer: &OutboundBuffer) -> bool {
-        buffer.flushed_unsent() > 0
+    fn can_send(&self, backlog: &Backlog) -> bool {
+        backlog.flushed_unsent() > 0
             && !self.writing.is_send_pending.get()
             && !self.is_suspended.get()
             && !self.lifecycle().is_closed()
@@ -113,9 +108,7 @@ impl LocalChannel {
 
     pub(super) fn complete_pending_send(&self, rest: SendBatch, result: io::Result<usize>) {
         self.writing.is_send_pending.set(false);
-        if let Some(buffer) = &mut *self.writing.buffer.borrow_mut() {
-            buffer.restore_batch(rest);
-        }
+        self.writing.backlog.borrow_mut().complete_send(rest, *result.as_ref().unwrap_or(&0));
         self.record_send(result);
         self.send();
     }
@@ -123,20 +116,15 @@ impl LocalChannel {
     #[inline]
     fn record_send(&self, result: io::Result<usize>) {
         match result {
-            Ok(sent) => {
-                self.writing.bytes_sent.update(|total| total + sent as u64);
-                if let Some(buffer) = &mut *self.writing.buffer.borrow_mut() {
-                    buffer.advance(sent);
-                }
-            }
-            Err(cause) => self.send_failed(Error::with_source(ErrorKind::Io, "cannot send", cause)),
+            Ok(sent) => self.writing.bytes_sent.update(|total| total + sent as u64),
+            Err(cause) => self.send_failed(cause),
         }
     }
 
     #[cold]
-    fn send_failed(&self, error: Error) {
-        let unreported =
-            self.writing.buffer.borrow().as_ref().is_some_and(|it| it.has_untracked_bytes());
+    fn send_failed(&self, cause: io::Error) {
+        let error = Error::with_source(ErrorKind::Io, "cannot send", cause);
+        let unreported = self.writing.backlog.borrow().has_untracked_bytes();
         if self.settings().auto_close || self.lifecycle().is_closing() {
             self.abort(CloseReason::Error(error.clone()));
         } else {
@@ -149,20 +137,12 @@ impl LocalChannel {
         }
     }
 
-    /// Completes the promises of what has been sent, and gives an empty buffer back to the loop.
     #[inline(always)]
     fn report_progress(&self) {
-        let mut slot = self.writing.buffer.borrow_mut();
-        if slot.as_ref().is_some_and(|buffer| buffer.has_promises()) {
-            drop(slot);
+        if matches!(*self.writing.backlog.borrow(), Backlog::Buffer(_)) {
             self.complete_fulfilled_promises();
-            slot = self.writing.buffer.borrow_mut();
         }
-        let pending = slot.as_deref().map_or(0, OutboundBuffer::pending);
-        if let Some(emptied) = slot.take_if(|_| pending == 0) {
-            self.host.take_back_buffer(emptied);
-        }
-        drop(slot);
+        let pending = self.writing.backlog.borrow().pending();
         self.handle.flow().set_buffered(pending);
         if !self.is_calm(pending) {
             self.review_backlog();
@@ -171,10 +151,12 @@ impl LocalChannel {
 
     #[inline(never)]
     fn complete_fulfilled_promises(&self) {
-        let next_fulfilled = || self.writing.buffer.borrow_mut().as_mut()?.pop_fulfilled();
+        let backlog = &self.writing.backlog;
+        let next_fulfilled = || backlog.borrow_mut().pop_fulfilled();
         while let Some(promise) = next_fulfilled() {
-            self.handle.flow().set_buffered(self.writing.measure(OutboundBuffer::pending));
+            self.handle.flow().set_buffered(backlog.borrow().pending());
             promise.complete(Ok(()));
         }
+        backlog.borrow_mut().release_if_drained(&self.host);
     }
 }

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use nioxide_event_loop::{Error, ErrorKind, Result};
 
 use super::LocalChannel;
-use super::outbound_buffer::OutboundBuffer;
+use super::backlog::Backlog;
 use crate::handle::Kind;
 use crate::pipeline::Event;
 use crate::{ChannelPromise, CloseReason, EncodeBuffer};
@@ -19,8 +19,7 @@ const MAIL_OVERHEAD: usize = 32;
 
 #[derive(Default)]
 pub(super) struct State {
-    /// Borrowed from the loop while anything waits, so that an idle channel holds none.
-    pub(super) buffer: RefCell<Option<Box<OutboundBuffer>>>,
+    pub(super) backlog: RefCell<Backlog>,
     pub(super) bytes_sent: Cell<u64>,
     /// A backlog below this crosses no mark and no limit. Zero while one is crossed already.
     calm_below: Cell<usize>,
@@ -40,12 +39,7 @@ impl State {
     /// Whether user code, such as an encoder, is running with the buffer borrowed.
     #[inline]
     pub(super) fn is_buffer_lent(&self) -> bool {
-        self.buffer.try_borrow_mut().is_err()
-    }
-
-    #[inline]
-    pub(super) fn measure(&self, measure: impl FnOnce(&OutboundBuffer) -> usize) -> usize {
-        self.buffer.borrow().as_deref().map_or(0, measure)
+        self.backlog.try_borrow_mut().is_err()
     }
 }
 
@@ -62,7 +56,7 @@ impl LocalChannel {
             let message = format!("the socket cannot send {}", type_name::<M>());
             return self.fail(promise, Error::new(ErrorKind::Pipeline, message));
         };
-        self.append(|buffer| buffer.push(bytes, promise));
+        self.append(|backlog| backlog.push(&self.host, bytes, promise));
     }
 
     /// Lets an encoder append to the outbound buffer.
@@ -73,16 +67,15 @@ impl LocalChannel {
         encode: impl FnOnce(&mut EncodeBuffer) -> Result<()>,
     ) -> Result<()> {
         self.admit_write()?;
-        self.append(|buffer| buffer.push_encoded(encode, promise))
+        self.append(|backlog| backlog.buffer(&self.host).push_encoded(encode, promise))
     }
 
     #[inline(always)]
-    fn append<T>(&self, fill: impl FnOnce(&mut OutboundBuffer) -> T) -> T {
-        let mut slot = self.writing.buffer.borrow_mut();
-        let buffer = slot.get_or_insert_with(|| self.host.lend_buffer());
-        let outcome = fill(buffer);
-        let pending = buffer.pending();
-        drop(slot);
+    fn append<T>(&self, fill: impl FnOnce(&mut Backlog) -> T) -> T {
+        let mut backlog = self.writing.backlog.borrow_mut();
+        let outcome = fill(&mut backlog);
+        let pending = backlog.pending();
+        drop(backlog);
         self.handle.flow().set_buffered(pending);
         if !self.is_calm(pending) {
             self.review_grown_backlog(pending);
@@ -144,7 +137,7 @@ impl LocalChannel {
     pub(super) fn review_backlog(&self) {
         let state = &self.writing;
         state.calm_below.set(0);
-        let pending = state.measure(OutboundBuffer::pending);
+        let pending = state.backlog.borrow().pending();
         self.handle.flow().set_buffered(pending);
         if state.is_flush_held.get() && pending > self.settings().water_marks.high {
             return self.send();
@@ -174,7 +167,7 @@ impl LocalChannel {
         // Past the burst, only flushed bytes count: a handler may need more input to flush.
         let backlog = match self.reading.is_in_burst.get() {
             true => pending,
-            false => self.writing.measure(OutboundBuffer::flushed_unsent),
+            false => self.writing.backlog.borrow().flushed_unsent(),
         };
         let pauses =
             !self.is_linked() && if is_paused { backlog > limit / 2 } else { backlog >= limit };
@@ -231,10 +224,13 @@ impl LocalChannel {
     /// Drops what is queued, and fails its promises with `error`. Returns whether bytes were lost
     /// that no promise stood for.
     pub(super) fn discard_writes(&self, error: impl FnOnce() -> Error) -> bool {
-        let Some(buffer) = self.writing.buffer.take() else { return false };
+        let backlog = self.writing.backlog.take();
+        if backlog.is_empty() {
+            return false;
+        }
         self.handle.flow().set_buffered(0);
-        let (unreported, error) = (buffer.has_untracked_bytes(), error());
-        buffer.into_promises().for_each(|promise| promise.complete(Err(error.clone())));
+        let (unreported, error) = (backlog.has_untracked_bytes(), error());
+        backlog.into_promises().for_each(|promise| promise.complete(Err(error.clone())));
         unreported
     }
 }
