@@ -1,0 +1,53 @@
+"""Where the programs are, and how they are built."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from . import progress
+
+BENCHMARKS = Path(__file__).resolve().parent.parent
+PROJECT = BENCHMARKS.parent
+
+
+def _target_of(workspace: Path) -> Path:
+    return Path(os.environ.get("CARGO_TARGET_DIR", workspace / "target")).resolve()
+
+
+BINARIES = _target_of(BENCHMARKS) / "release"
+EXAMPLES = _target_of(PROJECT) / "release" / "examples"
+CLASSES = _target_of(BENCHMARKS) / "netty"
+
+_NETTY_MODULES = ["common", "buffer", "resolver", "transport", "codec"]
+JARS = [
+    Path(f"/usr/share/java/{name}.jar")
+    for name in [*(f"netty-{module}" for module in _NETTY_MODULES), "jctools-core"]
+]
+CLASSPATH = os.pathsep.join(map(str, [CLASSES, *JARS]))
+
+
+def has_netty() -> bool:
+    return shutil.which("javac") is not None and all(jar.exists() for jar in JARS)
+
+
+def benchmarks() -> None:
+    progress.say("building the load generator and the peers")
+    _cargo_build(BENCHMARKS)
+
+
+def examples(names: list[str]) -> None:
+    progress.say(f"building {' and '.join(names)}")
+    _cargo_build(PROJECT, "--package=nioxide-examples", *(f"--example={name}" for name in names))
+
+
+def netty() -> None:
+    progress.say("building the Netty peers")
+    sources = sorted(BENCHMARKS.glob("peers/netty/*.java"))
+    subprocess.run(["javac", "-nowarn", "-cp", CLASSPATH, "-d", CLASSES, *sources], check=True)
+
+
+def _cargo_build(workspace: Path, *arguments: str) -> None:
+    cargo = os.environ.get("CARGO", "cargo")
+    target = f"--target-dir={_target_of(workspace)}"
+    subprocess.run([cargo, "build", "--release", target, *arguments], cwd=workspace, check=True)

@@ -1,0 +1,106 @@
+"""Builds Nioxide and its peers, measures them side by side, and says which targets hold."""
+
+import argparse
+import shlex
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from . import build, counting, progress, report, timing
+from .results import Results
+from .servers import SERVERS, Server, for_all_traffic, is_example
+from .workloads import WORKLOADS, Workload
+
+
+def main() -> int:
+    """Fails if a program did. A missed target is a result, and no failure."""
+    parser = _parser()
+    args = parser.parse_args()
+    if args.counts and (missing := counting.missing_tools()):
+        parser.error(f"--counts needs {' and '.join(missing)}")
+    try:
+        results = Results.load(args.saved) if args.saved else Results()
+        if args.rounds or args.counts:
+            _measure(args, results)
+    except (OSError, ValueError, subprocess.CalledProcessError) as error:
+        sys.exit(f"compare: {error}")
+    except KeyboardInterrupt:
+        sys.exit("compare: interrupted")
+    print(report.render(results))
+    return int(results.has_failures())
+
+
+def _measure(args: argparse.Namespace, results: Results) -> None:
+    servers = _available(args.servers + args.extra)
+    if not args.no_build:
+        _build(args.workloads, servers)
+    times = timing.Timing(args.rounds, args.seconds, args.warmup, args.jvm_warmup)
+    for workload in args.workloads:
+        if not args.counts:
+            timing.measure(workload, servers, times, results)
+        elif workload.is_timed:
+            counting.measure(workload, servers, results)
+        # After each workload, so that an interrupted run keeps what it has.
+        if args.json:
+            results.save(args.json)
+
+
+def _available(servers: list[Server]) -> list[Server]:
+    if any(server.is_jvm for server in servers) and not build.has_netty():
+        progress.say("leaving Netty out: it needs `apt install default-jdk-headless libnetty-java`")
+        return [server for server in servers if not server.is_jvm]
+    return servers
+
+
+def _build(workloads: list[Workload], servers: list[Server]) -> None:
+    build.benchmarks()
+    commands = [server.command_for(workload) for server in servers for workload in workloads]
+    if examples := {Path(it[0]).name for it in commands if it and is_example(it)}:
+        build.examples(sorted(examples))
+    if any(server.is_jvm for server in servers):
+        build.netty()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="compare", description=__doc__)
+    add = parser.add_argument
+    _add_selection(parser, "--workloads", WORKLOADS)
+    _add_selection(parser, "--servers", SERVERS)
+    add(
+        "--extra",
+        type=_extra_server,
+        action="append",
+        default=[],
+        metavar="NAME=COMMAND",
+        help="one more echo server; {addr} in the command becomes its address",
+    )
+    add("--rounds", type=int, default=5, help="default: %(default)s; 0 only prints --from")
+    add("--seconds", type=float, default=1, help="measured per round; default: %(default)s")
+    add("--warmup", type=float, default=0.25, help="seconds per round; default: %(default)s")
+    add("--jvm-warmup", type=float, default=20, help="seconds per workload; default: %(default)s")
+    add("--counts", action="store_true", help="count system calls and instructions, and not time")
+    add("--json", type=Path, metavar="FILE", help="save the results")
+    add("--from", type=Path, dest="saved", metavar="FILE", help="add to saved results")
+    add("--no-build", action="store_true", help="use the programs as they were last built")
+    return parser
+
+
+def _add_selection(parser: argparse.ArgumentParser, flag: str, known: Mapping[str, object]) -> None:
+    choices = ", ".join(known)
+
+    def parse(names: str) -> list[object]:
+        try:
+            return [known[name] for name in dict.fromkeys(names.split(","))]
+        except KeyError as unknown:
+            raise argparse.ArgumentTypeError(f"{unknown} is none of {choices}") from None
+
+    default = list(known.values())
+    parser.add_argument(flag, type=parse, default=default, metavar="A,B", help=f"of {choices}")
+
+
+def _extra_server(text: str) -> Server:
+    name, _, command = text.partition("=")
+    if not command.strip() or name in SERVERS:
+        raise argparse.ArgumentTypeError(f"expected NAME=COMMAND with a new name, not {text!r}")
+    return for_all_traffic(name, shlex.split(command))

@@ -1,0 +1,83 @@
+"""Who is measured. In a command, `{addr}` becomes the address to listen on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from .build import BINARIES, CLASSPATH, EXAMPLES
+from .workloads import Program, Workload
+
+Command = list[str]
+
+EXAMPLE_OF = {Program.ECHO: "echo_server", Program.FRAMED: "framed_echo"}
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    programs: dict[Program, Command]
+    is_jvm: bool = False
+
+    def command_for(self, workload: Workload) -> Command | None:
+        """`None` if it sits the workload out."""
+        if self.is_jvm and not workload.with_jvm:
+            return None
+        return self.programs.get(workload.program)
+
+
+def for_all_traffic(name: str, command: Command) -> Server:
+    """A server with one command. If that only echoes bytes, it takes frames without a codec."""
+    return Server(name, {Program.ECHO: command, Program.FRAMED: command})
+
+
+def is_example(command: Command) -> bool:
+    return Path(command[0]).parent == EXAMPLES
+
+
+def _binary(name: str, *arguments: str) -> Command:
+    return [str(BINARIES / name), *arguments]
+
+
+def _nioxide(name: str, backend: str) -> Server:
+    flags = ["--backend", backend]
+    served = {
+        program: [str(EXAMPLES / example), "{addr}", "--threads", "1", *flags]
+        for program, example in EXAMPLE_OF.items()
+    }
+    measured = {
+        Program.EXECUTOR: _binary("nioxide-exec", *flags),
+        Program.SCALING: _binary("nioxide-scale", *flags),
+    }
+    return Server(name, served | measured)
+
+
+def _java(*arguments: str) -> Command:
+    return ["java", "-XX:+UseSerialGC", "-Xms1g", "-Xmx1g", "-cp", CLASSPATH, *arguments]
+
+
+SERVERS = {
+    server.name: server
+    for server in [
+        _nioxide("nioxide-mio", "nio"),
+        _nioxide("nioxide-uring", "uring"),
+        for_all_traffic("bare-mio", _binary("mio-echo", "{addr}")),
+        for_all_traffic("bare-uring", _binary("uring-echo", "{addr}")),
+        Server(
+            "tokio",
+            {
+                Program.ECHO: _binary("tokio-echo", "{addr}"),
+                Program.FRAMED: _binary("tokio-framed", "{addr}"),
+                Program.EXECUTOR: _binary("tokio-exec"),
+            },
+        ),
+        Server("tokio-channel", {Program.EXECUTOR: _binary("tokio-exec", "--channel")}),
+        Server(
+            "netty-nio",
+            {
+                Program.ECHO: _java("Echo", "{addr}"),
+                Program.FRAMED: _java("Echo", "{addr}", "--framed"),
+                Program.EXECUTOR: _java("Exec"),
+            },
+            is_jvm=True,
+        ),
+    ]
+}

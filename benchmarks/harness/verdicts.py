@@ -1,0 +1,65 @@
+"""Whether a target holds."""
+
+from dataclasses import dataclass
+from enum import Enum
+from statistics import median
+
+from .counting import INSTRUCTIONS, SYSCALLS
+from .results import CPU, Results, Series
+from .targets import BARE, TOKIO, Target
+
+#: Batches differ a little from run to run, and with them the waits per message.
+_SAME_SYSCALLS = 0.01
+
+
+class Outcome(Enum):
+    HOLDS = "holds"
+    HOLDS_BY_COUNTS = "holds: within the noise, and the counts decide for it"
+    UNDECIDED = "UNDECIDED: within the noise, so run --counts"
+    MISSED_BY_COUNTS = "MISSED: within the noise, but the counts decide against it"
+    MISSED = "MISSED"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    #: The ratio of the medians, or the median itself for a target with no base.
+    measured: float
+    #: The lowest and the highest of the single rounds.
+    spread: tuple[float, float]
+    outcome: Outcome
+
+
+def judge(target: Target, results: Results) -> Verdict | None:
+    """`None` if either side was not measured."""
+    ours = results.values(target.ours)
+    base = results.values(target.base) if target.base else [1.0] * len(ours)
+    if not ours or not base:
+        return None
+    measured = median(ours) / median(base)
+    by_round = [mine / theirs for mine, theirs in zip(ours, base, strict=False)]
+    if measured <= target.limit:
+        outcome = Outcome.HOLDS
+    elif min(by_round) <= target.limit and _has_tie_break(target):
+        outcome = _by_counts(target.ours, results)
+    else:
+        outcome = Outcome.MISSED
+    return Verdict(measured, (min(by_round), max(by_round)), outcome)
+
+
+def _has_tie_break(target: Target) -> bool:
+    """Only CPU per message, against a peer, has one."""
+    against_peer = target.base is not None and target.base.server != target.ours.server
+    return against_peer and target.ours.key == CPU
+
+
+def _by_counts(ours: Series, results: Results) -> Outcome:
+    for key, peer, slack in [
+        (SYSCALLS, BARE[ours.server], _SAME_SYSCALLS),
+        (INSTRUCTIONS, TOKIO, 0),
+    ]:
+        mine, theirs = (results.count(Series(ours.workload, it, key)) for it in (ours.server, peer))
+        if mine is None or theirs is None:
+            return Outcome.UNDECIDED
+        if mine > theirs + slack:
+            return Outcome.MISSED_BY_COUNTS
+    return Outcome.HOLDS_BY_COUNTS

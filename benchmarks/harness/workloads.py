@@ -1,0 +1,46 @@
+"""What is measured."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Program(Enum):
+    """The kinds of program that a contestant may bring."""
+
+    ECHO = auto()
+    FRAMED = auto()
+    EXECUTOR = auto()
+    SCALING = auto()
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    program: Program
+    #: The load generator's arguments. Without any, the program measures itself.
+    load: str = ""
+    #: A JVM's warm-up is long, so it sits out what only Nioxide is judged on.
+    with_jvm: bool = True
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether its figure is the server's CPU time per message."""
+        return self.load.startswith(("echo", "churn"))
+
+
+WORKLOADS = {
+    workload.name: workload
+    for workload in [
+        Workload("ping", Program.ECHO, "echo --connections 1 --size 64"),
+        Workload("echo", Program.ECHO, "echo --connections 256 --size 64"),
+        Workload("many", Program.ECHO, "echo --connections 4000 --size 64"),
+        Workload("bulk", Program.ECHO, "echo --connections 16 --size 65536"),
+        Workload("framed", Program.FRAMED, "echo --connections 64 --size 64 --depth 32 --framed"),
+        Workload("churn", Program.ECHO, "churn --connections 32 --size 64"),
+        Workload("idle", Program.ECHO, "idle --connections 10000 --size 1024"),
+        Workload("executor", Program.EXECUTOR),
+        Workload("scaling", Program.SCALING),
+        Workload("echo-1500", Program.ECHO, "echo --connections 1500 --size 64", with_jvm=False),
+        Workload("echo-15000", Program.ECHO, "echo --connections 15000 --size 64", with_jvm=False),
+    ]
+}

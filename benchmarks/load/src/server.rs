@@ -1,0 +1,154 @@
+//! The server process: start, connect, observe, stop.
+
+use std::fs::read_to_string;
+use std::io::{Error, Read, Result, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use socket2::{Domain, Socket, Type};
+
+use crate::wire::Pattern;
+use crate::{PATIENCE, SERVER_CPU};
+
+fn check(status: libc::c_int) -> Result<()> {
+    if status == 0 { Ok(()) } else { Err(Error::last_os_error()) }
+}
+
+pub fn pin_to(cpu: usize) -> Result<()> {
+    // SAFETY: all zeroes is the empty CPU set, and the size passed is the set's own.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::CPU_SET(cpu, &mut set);
+        check(libc::sched_setaffinity(0, size_of_val(&set), &set))
+    }
+}
+
+/// Lifts the soft limit to the hard one, for this process and so for the server.
+pub fn raise_fd_limit() -> Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls get a valid `rlimit`.
+    unsafe {
+        check(libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit))?;
+        limit.rlim_cur = limit.rlim_max;
+        check(libc::setrlimit(libc::RLIMIT_NOFILE, &limit))
+    }
+}
+
+/// CPU used so far by all of the server's threads.
+#[derive(Clone, Copy)]
+pub struct Cpu {
+    /// Scheduler run time, user plus system: exact but for the current tick.
+    pub ns: f64,
+    /// Tick samples: good for the user/system split only.
+    pub user_ticks: f64,
+    pub system_ticks: f64,
+}
+
+pub struct Server {
+    child: Child,
+    pub addr: SocketAddr,
+}
+
+impl Server {
+    /// Starts `command` and returns once it accepts connections.
+    pub fn start(command: &[String]) -> Result<Self> {
+        let addr = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let args = command[1..].iter().map(|a| a.replace("{addr}", &addr.to_string()));
+        let mut builder = Command::new(&command[0]);
+        builder.args(args).stdin(Stdio::null()).stdout(std::io::stderr());
+        // SAFETY: the closure makes two system calls and allocates nothing.
+        unsafe {
+            builder.pre_exec(|| {
+                check(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL))?;
+                pin_to(SERVER_CPU)
+            });
+        }
+        let mut server = Self { child: builder.spawn()?, addr };
+        let start = Instant::now();
+        loop {
+            std::thread::sleep(Duration::from_millis(20));
+            if let Some(status) = server.child.try_wait()? {
+                return Err(Error::other(format!("the server ended early: {status}")));
+            }
+            match server.connect() {
+                Ok(_) => return Ok(server),
+                Err(e) if start.elapsed() > PATIENCE => return Err(e),
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// A blocking connection that closes with a reset, leaving no TIME_WAIT behind.
+    pub fn connect(&self) -> Result<TcpStream> {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+        socket.set_tcp_nodelay(true)?;
+        socket.set_linger(Some(Duration::ZERO))?;
+        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.set_write_timeout(Some(PATIENCE))?;
+        socket.connect(&self.addr.into())?;
+        Ok(socket.into())
+    }
+
+    /// A new connection over which message number `n` has been echoed.
+    pub fn exchange(&self, pattern: &Pattern, n: usize, size: usize) -> Result<TcpStream> {
+        let mut stream = self.connect()?;
+        let (at, mut reply) = (pattern.start_of(n), vec![0; size]);
+        stream.write_all(pattern.slice(at, size))?;
+        stream.read_exact(&mut reply)?;
+        pattern.verify(at, &reply)?;
+        Ok(stream)
+    }
+
+    /// The total is the counter behind `/proc/PID/task/*/schedstat`, read through the process's
+    /// CPU clock so that threads which have ended still count.
+    pub fn cpu(&self) -> Result<Cpu> {
+        let mut clock = 0;
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: both calls get valid out-pointers.
+        unsafe {
+            match libc::clock_getcpuclockid(self.child.id() as libc::pid_t, &mut clock) {
+                0 => check(libc::clock_gettime(clock, &mut time))?,
+                code => return Err(Error::from_raw_os_error(code)),
+            }
+        }
+        let stat = self.proc_file("stat")?;
+        let after_name = stat.rsplit(')').next().unwrap_or_default();
+        Ok(Cpu {
+            ns: time.tv_sec as f64 * 1e9 + time.tv_nsec as f64,
+            user_ticks: number(after_name, 11)?,
+            system_ticks: number(after_name, 12)?,
+        })
+    }
+
+    pub fn rss_kib(&self) -> Result<f64> {
+        let rollup = self.proc_file("smaps_rollup")?;
+        number(rollup.lines().find(|l| l.starts_with("Rss:")).unwrap_or_default(), 1)
+    }
+
+    fn proc_file(&self, name: &str) -> Result<String> {
+        read_to_string(format!("/proc/{}/{name}", self.child.id()))
+    }
+}
+
+fn number(line: &str, index: usize) -> Result<f64> {
+    let field = line.split_whitespace().nth(index);
+    field.and_then(|f| f.parse().ok()).ok_or_else(|| Error::other("unexpected /proc format"))
+}
+
+impl Drop for Server {
+    /// Asks first, so that a profiler around the server can write its results.
+    fn drop(&mut self) {
+        let asked = Instant::now();
+        while matches!(self.child.try_wait(), Ok(None)) && asked.elapsed() < PATIENCE {
+            // SAFETY: the call takes no pointer, and the id is still the child's: it is not reaped.
+            unsafe { libc::kill(self.child.id() as libc::pid_t, libc::SIGTERM) };
+            // Valgrind looks for signals only while an io_uring server has work to do.
+            let _ = self.connect();
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
