@@ -208,6 +208,7 @@ impl<In: 'static, Out: 'static> EmbeddedChannel<In, Out> {
     /// [`write_outbound`](Self::write_outbound), and returns the first such error.
     #[track_caller]
     pub fn expect_error<T>(&self, act: impl FnOnce(&Self) -> T) -> Error {
+        self.rig.settle();
         self.rig.expects_error.set(true);
         act(self);
         self.rig.settle();
@@ -249,11 +250,14 @@ impl Rig {
     #[track_caller]
     fn settle(&self) {
         self.run();
+        // Only the first failure is reported: the rest tend to follow from it.
         if let Some(payload) = self.tail.panic.take() {
+            self.tail.errors.take();
             resume_unwind(payload);
         }
-        let unexpected = self.tail.errors.borrow_mut().pop_front_if(|_| !self.expects_error.get());
-        if let Some(error) = unexpected {
+        if !self.expects_error.get()
+            && let Some(error) = self.tail.errors.take().pop_front()
+        {
             panic!("the pipeline failed: {error:?}");
         }
     }

@@ -1,0 +1,18 @@
+//! The pipeline's behaviour, through the public API and mostly on an embedded channel.
+
+mod closures;
+mod decoding;
+mod edits;
+mod embedded;
+mod encoding;
+mod errors;
+mod initializers;
+mod mailbox;
+mod panics;
+mod probe;
+mod propagation;
+mod settings;
+mod support;
+mod tasks;
+mod teardown;
+mod writers;
