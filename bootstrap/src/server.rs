@@ -154,6 +154,9 @@ impl ServerBootstrap<ChannelInitializer> {
         let listener = (settings.listener.stamp(ChannelBuilder::tcp_listener()))
             .handler(move |pipeline| own_handlers(pipeline).inbound(acceptor));
 
+        // First, so that a resolver that panics leaves no listener behind.
+        let addresses = endpoint.resolved_by(&settings.resolver).addresses();
+
         // A failure to register closes the listener, and is then what its bind reports.
         let event_loop = settings.boss.next_loop();
         event_loop.register(&listener);
@@ -163,7 +166,7 @@ impl ServerBootstrap<ChannelInitializer> {
 
         let no_address = Error::new(ErrorKind::Resolve, format!("{endpoint} has no address"));
         let binding = Binding { listener, promise, first_failure: None };
-        endpoint.resolved_by(&settings.resolver).addresses().add_listener(|found| match found {
+        addresses.add_listener(|found| match found {
             Ok(addresses) if addresses.is_empty() => binding.fail(no_address),
             Ok(addresses) => binding.try_next(addresses.into_iter()),
             Err(error) => binding.fail(error),

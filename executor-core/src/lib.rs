@@ -50,7 +50,8 @@ mod promise;
 mod sync;
 mod task;
 mod time;
-mod unwind;
+#[doc(hidden)]
+pub mod unwind;
 
 pub use driver::{DriverWaker, IoDriver, Select, WakeCause};
 pub use error::{Error, ErrorKind, Result};

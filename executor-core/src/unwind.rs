@@ -1,4 +1,5 @@
-//! Keeps a panic in user code from taking a loop down.
+//! Keeps a panic in user code from taking a loop down. The upper layers use it too; it is not
+//! covered by semver.
 
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -7,18 +8,18 @@ use crate::{Error, Result};
 
 /// Runs `code`, and turns a panic into an error. The panic is logged as one of `what`.
 #[inline]
-pub(crate) fn catch<T>(what: &'static str, code: impl FnOnce() -> T) -> Result<T> {
+pub fn catch<T>(what: &'static str, code: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(code)).map_err(|payload| report(what, payload))
 }
 
 /// Runs `code`, for which a panic has nowhere to go but the log.
 #[inline]
-pub(crate) fn contain(what: &'static str, code: impl FnOnce()) {
+pub fn contain(what: &'static str, code: impl FnOnce()) {
     _ = catch(what, code);
 }
 
 /// Drops a user's value, whose destructor may panic.
-pub(crate) fn discard<T>(value: T) {
+pub fn discard<T>(value: T) {
     contain("a destructor", || drop(value));
 }
 

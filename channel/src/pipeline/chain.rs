@@ -198,9 +198,13 @@ impl LocalChannel {
         self.chain.last.set(None);
         self.enter(|| self.head().release());
         self.enter(|| drop(self.chain.plans.take()));
-        // A handler's `Drop` may panic too, and must not keep the others alive.
-        for stage in stages {
-            self.enter(move || stage.release());
-        }
+        self.drop_stages(stages);
+    }
+
+    /// A handler's `Drop` may panic too, and a second panic in one unwinding aborts the process.
+    /// So the links go first, and then each handler is dropped by itself.
+    pub(super) fn drop_stages(&self, stages: Stages) {
+        stages.iter().for_each(|stage| _ = self.enter(|| stage.release()));
+        stages.into_iter().for_each(|stage| _ = self.enter(|| drop(stage)));
     }
 }

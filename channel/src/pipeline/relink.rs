@@ -38,7 +38,7 @@ impl LocalChannel {
         // further a message has come, the older it is.
         removed.iter().for_each(|stage| stage.retire());
         // Their links serve them until they return.
-        self.defer(move |_| removed.iter().for_each(|stage| stage.release()));
+        self.defer(|channel| channel.drop_stages(removed));
     }
 
     fn take_plan(&self, number: u32) -> Option<Stages> {

@@ -7,6 +7,7 @@ use std::task::Poll;
 use std::{io, mem};
 
 use bytes::{Buf, Bytes};
+use nioxide_event_loop::executor::unwind;
 use nioxide_event_loop::seam::{SendBatch, SocketBackend, SocketKey};
 
 use super::Host;
@@ -131,7 +132,13 @@ impl Backlog {
     }
 
     pub(super) fn into_promises(self) -> impl Iterator<Item = ChannelPromise> {
-        let buffer = if let Self::Buffer(buffer) = self { Some(buffer) } else { None };
+        let buffer = match self {
+            Self::Buffer(buffer) => Some(buffer),
+            other => {
+                unwind::discard(other);
+                None
+            }
+        };
         buffer.into_iter().flat_map(|buffer| buffer.into_promises())
     }
 

@@ -29,7 +29,7 @@ use std::time::Duration;
 use bytes::Bytes;
 pub use channel_unsafe::ChannelUnsafe;
 pub(crate) use host::{Host, Observer};
-use nioxide_event_loop::executor::{EventExecutor, LocalExecutor, TimerId};
+use nioxide_event_loop::executor::{EventExecutor, LocalExecutor, TimerId, unwind};
 use nioxide_event_loop::seam::{SocketBackend, SocketKey};
 use nioxide_event_loop::{Error, Result};
 pub use writing::UnwritableGuard;
@@ -137,8 +137,9 @@ impl LocalChannel {
         self.has_panicked.set(true);
         let error = Error::from_panic(&*payload);
         tracing::error!(channel = %self.handle.id(), %error, "a handler panicked; aborting");
-        if let Some(observer) = self.host.observer() {
-            observer.panicked(payload);
+        match self.host.observer() {
+            Some(observer) => observer.panicked(payload),
+            None => unwind::discard(payload),
         }
         self.abort(CloseReason::Error(error));
     }

@@ -14,6 +14,7 @@ use std::task::Poll;
 
 use bytes::Bytes;
 use nioxide_event_loop::Result;
+use nioxide_event_loop::executor::unwind;
 use nioxide_event_loop::seam::{SendBatch, SocketBackend, SocketKey};
 
 use crate::{ChannelPromise, EncodeBuffer};
@@ -141,7 +142,10 @@ impl OutboundBuffer {
         Some(tracked.promise)
     }
 
-    pub(super) fn into_promises(self) -> impl Iterator<Item = ChannelPromise> {
+    pub(super) fn into_promises(mut self) -> impl Iterator<Item = ChannelPromise> {
+        // One by one, since a chunk's owner may have a destructor that panics.
+        let queued = std::iter::from_fn(|| self.queue.pop_chunk());
+        self.batch.drain(..).chain(queued).for_each(unwind::discard);
         self.promises.into_iter().map(|tracked| tracked.promise)
     }
 

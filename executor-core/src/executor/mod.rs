@@ -14,6 +14,7 @@ mod scheduled;
 mod single_thread;
 mod state;
 mod submission;
+mod thread_body;
 mod thread_factory;
 
 pub use self::builder::{ExecutorBuilder, RejectionPolicy};

@@ -8,14 +8,15 @@ use std::time::{Duration, Instant};
 use super::alarm::Alarm;
 use super::builder::{ExecutorBuilder, checked_io_ratio};
 use super::inbox::Inbox;
-use super::run_loop::{self, DriverFactory};
+use super::run_loop::DriverFactory;
 use super::state::{ExecutorState, ShutdownTerms};
+use super::thread_body;
 use crate::group::Membership;
 use crate::sync::{Arc, AtomicU8, Mutex, OnceLock, Ordering, Weak};
 use crate::time::Timeline;
 use crate::{
-    DriverWaker, Error, ErrorKind, EventExecutor, LocalExecutor, Promise, RejectionPolicy, Result,
-    Task, ThreadFactory, promise, unwind,
+    DriverWaker, EventExecutor, LocalExecutor, Promise, RejectionPolicy, Result, ThreadFactory,
+    promise, unwind,
 };
 
 /// A handle to one loop: a thread, its task queue, its timers and its [driver](crate::IoDriver).
@@ -109,24 +110,17 @@ impl SingleThreadEventExecutor {
         else {
             return Ok(());
         };
-        let executor = self.clone();
-        let body = Task::new(move || {
-            let launch = executor.0.launch.lock().take();
-            if let Some(launch) = launch {
-                run_loop::run(executor, launch.driver_factory);
-            }
-        });
-        let spawned = unwind::catch("a thread factory", || thread_factory.spawn(body));
-        let spawned = spawned.and_then(|spawned| {
-            spawned.map_err(|cause| {
-                Error::with_source(ErrorKind::Io, "cannot start the executor's thread", cause)
-            })
-        });
+        let spawned = thread_body::spawn(self, &**thread_factory);
         match spawned {
             Ok(()) => self.inbox().advance(ExecutorState::Started),
             Err(_) => on_failure(&mut launch),
         }
         spawned
+    }
+
+    /// Waits for a start that is in progress.
+    pub(super) fn take_launch(&self) -> Option<Launch> {
+        self.0.launch.lock().take()
     }
 
     /// Asks for a graceful shutdown or, with no terms, an immediate one.

@@ -12,6 +12,7 @@ pub trait ThreadFactory: Send + Sync {
     /// Runs `body` on another thread, or returns an error and does not.
     ///
     /// Submissions to the executor wait for this call, so it must make none, nor wait for `body`.
+    /// Dropping `body` afterwards, as a thread that panics first does, ends the loop with an error.
     fn spawn(&self, body: Task) -> io::Result<()>;
 }
 

@@ -71,7 +71,7 @@ impl LocalExecutor {
     /// A one-shot timer can be cancelled until it begins; a periodic one also from its own task.
     pub fn cancel_timer(&self, id: TimerId) -> bool {
         let action = self.0.timers.borrow_mut().remove(id.0);
-        action.is_some()
+        action.map(unwind::discard).is_some()
     }
 
     #[inline]
