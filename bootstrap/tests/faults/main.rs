@@ -1,0 +1,19 @@
+//! Faults, injected under the real loops, channels and bootstraps.
+//!
+//! Each test runs in a process of its own. It passes only if no thread or descriptor is left
+//! behind, every watched promise has ended once, and nothing has panicked that was not told to.
+
+// Threads and descriptors are counted in `/proc`.
+#![cfg(target_os = "linux")]
+
+mod bad_input;
+mod descriptors;
+mod panicking_handlers;
+mod panicking_tasks;
+mod resets;
+mod short_writes;
+mod shutdown;
+mod signals;
+mod support;
+mod system_calls;
+mod threads;

@@ -1,0 +1,36 @@
+//! What the process has logged as a warning or an error.
+
+use std::io;
+
+use parking_lot::Mutex;
+
+static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+pub(super) fn record_warnings() {
+    let log = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_ansi(false);
+    log.with_writer(|| Recorder).init();
+}
+
+/// How many warnings and errors contain `text`.
+pub(crate) fn warnings(text: &str) -> usize {
+    WARNINGS.lock().iter().filter(|line| line.contains(text)).count()
+}
+
+struct Recorder;
+
+impl io::Write for Recorder {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        const MOST_SHOWN: usize = 50;
+        let text = String::from_utf8_lossy(line).into_owned();
+        let mut warnings = WARNINGS.lock();
+        if warnings.len() < MOST_SHOWN {
+            print!("{text}");
+        }
+        warnings.push(text);
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

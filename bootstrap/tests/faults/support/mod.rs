@@ -1,0 +1,27 @@
+//! What the tests share.
+
+mod bystander;
+mod census;
+mod groups;
+mod isolation;
+mod log;
+mod net;
+mod probe;
+mod traffic;
+mod waiting;
+
+pub(crate) use std::io::{Read, Write};
+pub(crate) use std::time::Duration;
+
+pub(crate) use nioxide_bootstrap::channel::ChannelBuilder;
+pub(crate) use nioxide_bootstrap::prelude::*;
+
+pub(crate) use self::bystander::*;
+pub(crate) use self::census::*;
+pub(crate) use self::groups::*;
+pub(crate) use self::isolation::*;
+pub(crate) use self::log::*;
+pub(crate) use self::net::*;
+pub(crate) use self::probe::*;
+pub(crate) use self::traffic::*;
+pub(crate) use self::waiting::*;

@@ -1,0 +1,187 @@
+//! Failures that a kernel gives too seldom to wait for.
+//!
+//! This binary defines four functions of the C library itself, so the linker gives them to mio and
+//! socket2. Each makes the real system call, unless its thread has been given a script.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::ffi::{c_int, c_long};
+
+use libc::{epoll_event, msghdr, sockaddr, socklen_t, syscall};
+
+use crate::support::*;
+
+/// In a script, lets one call through.
+const PASS: c_int = 0;
+
+thread_local! {
+    /// The system call to fail, and the errors of its next calls.
+    static SCRIPT: RefCell<(c_long, VecDeque<c_int>)> = const { RefCell::new((0, VecDeque::new())) };
+}
+
+/// Runs `test` while the loop's next calls of `call` end as `errors` says, and checks that they do.
+fn failing<T>(group: &Group, call: c_long, errors: &[c_int], test: impl FnOnce() -> T) -> T {
+    let script = (call, errors.iter().copied().collect());
+    done(group.submit(|| SCRIPT.set(script)));
+    let result = test();
+    assert_eq!(done(group.submit(|| SCRIPT.take().1)), [], "some calls were never made");
+    result
+}
+
+/// Whether this call is to fail, in which case `errno` has been set.
+fn fails(call: c_long) -> bool {
+    let next = SCRIPT.try_with(|script| match &mut *script.borrow_mut() {
+        (scripted, errors) if *scripted == call => errors.pop_front(),
+        _ => None,
+    });
+    let Ok(Some(error @ 1..)) = next else { return false };
+    // SAFETY: the C library returns the address of this thread's `errno`.
+    unsafe { *libc::__errno_location() = error };
+    true
+}
+
+macro_rules! interpose {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $call:ident;)*) => {$(
+        // SAFETY: it has the signature and the meaning of the function that it replaces.
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: $type),*) -> $result {
+            // SAFETY: the arguments are the caller's, who meant them for this very call.
+            if fails(libc::$call) { -1 } else { unsafe { syscall(libc::$call, $($argument),*) as _ } }
+        }
+    )*};
+}
+
+interpose! {
+    accept4(fd: c_int, peer: *mut sockaddr, len: *mut socklen_t, flags: c_int) -> c_int = SYS_accept4;
+    sendmsg(fd: c_int, message: *const msghdr, flags: c_int) -> isize = SYS_sendmsg;
+    epoll_ctl(epoll: c_int, op: c_int, fd: c_int, event: *mut epoll_event) -> c_int = SYS_epoll_ctl;
+}
+
+/// An interrupted connect goes on in the background, so this one starts it in any case.
+// SAFETY: it has the signature and the meaning of the function that it replaces.
+#[unsafe(export_name = "connect")]
+unsafe extern "C" fn interposed_connect(fd: c_int, peer: *const sockaddr, len: socklen_t) -> c_int {
+    // SAFETY: the arguments are the caller's, who meant them for this very call.
+    let status = unsafe { syscall(libc::SYS_connect, fd, peer, len) };
+    if fails(libc::SYS_connect) { -1 } else { status as c_int }
+}
+
+fn on_the_selector(test: impl FnOnce(&Group)) {
+    beside_a_bystander(Backend::Nio, test);
+}
+
+/// Queues two chunks, which take a gathering send.
+fn send_gathered(channel: &Channel, bytes: &[u8]) -> [ChannelFuture; 2] {
+    let (front, back) = bytes.split_at(bytes.len() / 2);
+    let first = watched(channel.writer::<Bytes>().write_tracked(front.to_vec()).unwrap());
+    [first, send(channel, back.to_vec())]
+}
+
+#[test]
+fn an_interrupted_send_is_made_again() {
+    alone(|| {
+        on_the_selector(|group| {
+            let (peer, channel) = Server::echo(group).accept();
+            let bytes = pattern(1, TOO_MUCH);
+            // The last two strike a send that has waited for room.
+            let errors = [libc::EINTR, libc::EINTR, PASS, libc::EINTR, libc::EINTR];
+            failing(group, libc::SYS_sendmsg, &errors, || {
+                let written = send_gathered(&channel, &bytes);
+                assert_receives(&peer, &bytes);
+                written.into_iter().for_each(done);
+            });
+        });
+    });
+}
+
+#[test]
+fn a_send_that_the_kernel_has_no_memory_for_fails_its_promises_and_closes_the_channel() {
+    alone(|| {
+        on_the_selector(|group| {
+            let (peer, channel) = Server::echo(group).accept();
+            let errors = failing(group, libc::SYS_sendmsg, &[libc::ENOBUFS], || {
+                send_gathered(&channel, b"lost").map(|written| errno(&failed(written)))
+            });
+            assert_eq!(errors, [libc::ENOBUFS; 2]);
+            assert_eq!(errno(&cause_of_close(&channel)), libc::ENOBUFS);
+            assert_eq!((&peer).read(&mut [0]).unwrap_err().raw_os_error(), Some(libc::ECONNRESET));
+        });
+    });
+}
+
+#[test]
+fn an_interrupted_connect_goes_on() {
+    alone(|| {
+        on_the_selector(|group| {
+            let (listener, address) = plain_listener();
+            let connected =
+                failing(group, libc::SYS_connect, &[libc::EINTR], || connect(group, address));
+            let peer = patient(listener.accept().unwrap().0);
+            done(send(connected.unwrap().channel(), "hello"));
+            assert_receives(&peer, b"hello");
+        });
+    });
+}
+
+#[test]
+fn an_accept_that_is_interrupted_or_loses_one_connection_is_made_again_without_a_rest() {
+    alone(|| {
+        on_the_selector(|group| {
+            let rest = ChannelOption::AcceptRetryDelay(NEVER);
+            let server = Server::start(ServerBootstrap::with_group(group).option(rest), echo);
+            // More than one burst's worth, with no new connection to prompt the next burst.
+            let errors = [libc::EINTR, libc::ECONNABORTED, libc::EPROTO].repeat(20);
+            failing(group, libc::SYS_accept4, &errors, || assert_echoes(&server.dial()));
+            assert_eq!(warnings(""), 0);
+        });
+    });
+}
+
+#[test]
+fn an_accept_that_fails_for_want_of_resources_is_made_again_after_a_rest() {
+    alone(|| {
+        on_the_selector(|group| {
+            let rest = ChannelOption::AcceptRetryDelay(Duration::from_millis(1));
+            let server = Server::start(ServerBootstrap::with_group(group).option(rest), echo);
+            let errors = [libc::ENFILE, libc::ENOBUFS, libc::ENOMEM];
+            failing(group, libc::SYS_accept4, &errors, || assert_echoes(&server.dial()));
+            assert_eq!((warnings("cannot accept"), warnings("")), (3, 3));
+        });
+    });
+}
+
+#[test]
+fn a_socket_that_the_selector_refuses_is_closed_and_its_owner_told() {
+    alone(|| {
+        on_the_selector(|group| {
+            let server = Server::echo(group);
+            failing(group, libc::SYS_epoll_ctl, &[libc::ENOSPC], || assert_ends(&server.dial()));
+            assert_echoes(&server.dial());
+            assert!(warnings("the selector refused the socket") > 0);
+
+            let bind = || ServerBootstrap::with_group(group).child_handler(echo).bind(ANY_PORT);
+            let unbound = failing(group, libc::SYS_epoll_ctl, &[libc::ENOSPC], || failed(bind()));
+            assert_eq!(errno(&unbound), libc::ENOSPC);
+
+            let (_listener, address) = plain_listener();
+            let connect = || connect(group, address).unwrap_err();
+            let refused = failing(group, libc::SYS_epoll_ctl, &[libc::ENOSPC], connect);
+            assert_eq!(errno(&refused), libc::ENOSPC);
+        });
+    });
+}
+
+#[test]
+fn a_channel_that_cannot_return_to_the_selector_closes_and_fails_its_writes() {
+    alone(|| {
+        on_the_selector(|group| {
+            let (peer, channel) = Server::echo(group).accept();
+            done(channel.deregister());
+            let written = send(&channel, "stranded");
+            let register = || failed(watched(group.register(&channel)));
+            let refused = failing(group, libc::SYS_epoll_ctl, &[libc::ENOMEM], register);
+            assert_eq!([errno(&refused), errno(&failed(written))], [libc::ENOMEM; 2]);
+            assert_ends(&peer);
+        });
+    });
+}
