@@ -21,6 +21,11 @@ impl Address {
         Some(*ip)
     }
 
+    /// Whether it is a wildcard, such as `0.0.0.0`.
+    pub(crate) fn is_unspecified(&self) -> bool {
+        self.as_ip().is_some_and(|ip| ip.ip().is_unspecified())
+    }
+
     pub(crate) fn from_socket(address: &socket2::SockAddr) -> Option<Self> {
         address.as_socket().map(Self::Ip)
     }

@@ -41,6 +41,12 @@ impl Flow {
         self.total(self.waiting.load(Relaxed))
     }
 
+    /// The part of [`pending`](Self::pending) that has reached the outbound buffer.
+    #[inline]
+    pub(crate) fn buffered(&self) -> usize {
+        self.buffered.load(Relaxed)
+    }
+
     #[inline]
     pub(crate) fn is_unwritable(&self) -> bool {
         self.waiting.load(Relaxed) & UNWRITABLE != 0
@@ -97,7 +103,7 @@ impl Flow {
 
     #[inline]
     fn total(&self, word: usize) -> usize {
-        (word >> 1) + self.buffered.load(Relaxed)
+        (word >> 1) + self.buffered()
     }
 
     #[inline]

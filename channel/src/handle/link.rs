@@ -2,7 +2,7 @@
 
 use nioxide_event_loop::{Error, ErrorKind, Result};
 
-use super::Channel;
+use super::{Channel, Kind};
 
 /// Joins the fates of two streams that relay to each other. Moving the bytes is up to their
 /// handlers. In each direction:
@@ -13,11 +13,15 @@ use super::Channel;
 ///
 /// This takes the place of [`PauseReadingAt`](crate::ChannelOption::PauseReadingAt), which would
 /// make each direction wait for the other. The two may be on different loops. It fails if either
-/// was never registered.
+/// is a listener, or was never registered.
 pub fn link(a: &Channel, b: &Channel) -> Result<()> {
     if let Some(stray) = [a, b].into_iter().find(|it| it.is_open() && it.executor().is_none()) {
         let message = format!("channel {} must be registered before it is linked", stray.id());
         return Err(Error::new(ErrorKind::NotRegistered, message));
+    }
+    if let Some(listener) = [a, b].into_iter().find(|it| it.kind() == Kind::Listener) {
+        let message = format!("channel {} is a listener, and cannot be linked", listener.id());
+        return Err(Error::new(ErrorKind::InvalidInput, message));
     }
     for (this, peer) in [(a, b.clone()), (b, a.clone())] {
         // From now, not from when the other loop gets to it.

@@ -99,8 +99,17 @@ impl ChannelConfig {
     }
 
     pub(crate) fn apply_to(&self, socket: &Socket) -> Result<()> {
+        self.apply_changes_to(socket, &[])
+    }
+
+    /// Sets the options that are not among those `applied` already.
+    pub(crate) fn apply_changes_to(
+        &self,
+        socket: &Socket,
+        applied: &[ChannelOption],
+    ) -> Result<()> {
         let apply = |option: &ChannelOption| option.apply_to(socket).map_err(|e| option.refused(e));
-        self.options().iter().try_for_each(apply)
+        self.options().iter().filter(|option| !applied.contains(option)).try_for_each(apply)
     }
 }
 

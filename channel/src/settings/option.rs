@@ -63,7 +63,7 @@ pub enum ChannelOption {
     ListenBacklog(u32),
     /// `TCP_NODELAY`. On by default.
     TcpNoDelay(bool),
-    /// `SO_KEEPALIVE`, with the idle time before the first probe.
+    /// `SO_KEEPALIVE`, with the idle time before the first probe, in whole seconds.
     KeepAlive(Option<Duration>),
     /// `SO_REUSEADDR`. On by default for listeners, except on Windows.
     ReuseAddress(bool),
@@ -89,6 +89,7 @@ impl ChannelOption {
             | Self::ReceiveBufferSize(0) => "it must be above zero",
             Self::WriteStallTimeout(Some(Duration::ZERO))
             | Self::ConnectTimeout(Some(Duration::ZERO)) => "use None to turn it off",
+            Self::KeepAlive(Some(idle)) if idle.as_secs() == 0 => "it must be a second or more",
             Self::SendBufferSize(size) | Self::ReceiveBufferSize(size)
                 if i32::try_from(size).is_err() =>
             {

@@ -75,9 +75,16 @@ impl ChannelUnsafe {
     #[cfg(unix)]
     pub fn try_clone_socket(&self) -> Result<std::os::fd::OwnedFd> {
         let mut clone = None;
-        self.0
-            .with_socket(|socket| socket.try_clone().map(|socket| clone = Some(socket.into())))?;
-        clone.ok_or_else(|| self.0.closed_error())
+        // It fails only if there is no socket to visit.
+        _ = self.0.with_socket(|socket| {
+            clone = Some(socket.try_clone());
+            Ok(())
+        });
+        match clone {
+            Some(clone) => Ok(clone?.into()),
+            None if self.0.lifecycle().is_closed() => Err(self.0.closed_error()),
+            None => Err(Error::new(ErrorKind::NotConnected, "the channel has no socket yet")),
+        }
     }
 
     fn perform_tracked(

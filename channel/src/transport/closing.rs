@@ -131,7 +131,8 @@ impl LocalChannel {
         }
         let replaced = self.handle.guarded().close_reason.replace(reason);
         drop(replaced);
-        if self.writing.backlog.borrow().unsent() > 0 {
+        let flow = self.handle.flow();
+        if self.writing.backlog.borrow().unsent() > 0 || flow.pending() > flow.buffered() {
             // If this fails the connection is gone already.
             _ = self.with_socket(|socket| socket.set_linger(Some(Duration::ZERO)));
         }

@@ -11,7 +11,7 @@ use socket2::Socket;
 
 use super::LocalChannel;
 use crate::handle::Phase;
-use crate::{Address, ChannelPromise, CloseReason, Remote};
+use crate::{Address, ChannelConfig, ChannelPromise, CloseReason, Remote};
 
 /// There for as long as the channel is connecting. A result that comes later finds it gone.
 pub(super) struct Connector {
@@ -131,15 +131,20 @@ impl LocalChannel {
             Some((None, local)) => self.bound_socket(&local)?,
             None => self.new_socket(address)?,
         };
-        let peer = address.clone();
-        let done = Box::new(self.callback(move |this, outcome| this.end_attempt(peer, outcome)));
-        let started = self.backend().connect(socket, &address.to_socket(), done);
+        let (peer, applied) = (address.clone(), self.config.borrow().clone());
+        let done = self.callback(move |this, outcome| this.end_attempt(peer, &applied, outcome));
+        let started = self.backend().connect(socket, &address.to_socket(), Box::new(done));
         started.map_err(|cause| self.connect_error(address, cause))
     }
 
-    fn end_attempt(&self, peer: Address, outcome: io::Result<Socket>) {
+    /// `applied` is what the socket was made with. No option could reach it since.
+    fn end_attempt(&self, peer: Address, applied: &ChannelConfig, outcome: io::Result<Socket>) {
         let outcome = outcome.and_then(|socket| Ok((local_address(&socket, &peer)?, socket)));
         let outcome = outcome.map_err(|cause| self.connect_error(&peer, cause));
+        let outcome = outcome.and_then(|(local, socket)| {
+            self.config.borrow().apply_changes_to(&socket, applied.options())?;
+            Ok((local, socket))
+        });
         let Some(mut connector) = self.connector() else { return };
         connector.racing.retain(|(address, _)| *address != peer);
         match outcome {
@@ -202,7 +207,12 @@ impl LocalChannel {
 /// allows when nobody listens on a port that the kernel also hands out.
 fn local_address(socket: &Socket, peer: &Address) -> io::Result<Option<Address>> {
     let local = Address::from_socket(&socket.local_addr()?);
-    if local.as_ref() != Some(peer) {
+    let reached = match peer.is_unspecified() {
+        // It stands for an address of this machine, which only the kernel knows.
+        true => Address::from_socket(&socket.peer_addr()?),
+        false => Some(peer.clone()),
+    };
+    if local != reached {
         return Ok(local);
     }
     // A reset frees the port at once, for the server that is meant to have it.

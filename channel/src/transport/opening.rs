@@ -44,10 +44,13 @@ impl LocalChannel {
         } else {
             socket.listen(self.settings().listen_backlog).map_err(failed)?;
             self.backend().open(self.key.get(), socket, SocketKind::Listener).map_err(failed)?;
+        }
+        // First, so that a thread which finds the channel active finds its address too.
+        self.handle.guarded().local_addr = local;
+        if !self.is_stream() {
             self.handle.change_lifecycle(|it| it.advanced_to(Phase::Active));
             self.defer(Self::announce_active);
         }
-        self.handle.guarded().local_addr = local;
         Ok(())
     }
 
@@ -78,9 +81,9 @@ impl LocalChannel {
 
     /// What this listener's pipeline is to read for a connection that it has accepted.
     pub(super) fn child(&self, socket: Socket, peer: &SockAddr) -> Accepted {
-        let is_concrete = |it: &Address| it.as_ip().is_some_and(|ip| !ip.ip().is_unspecified());
         let ask_the_kernel = || Address::from_socket(&socket.local_addr().ok()?);
-        let local = self.handle.local_addr().filter(is_concrete).or_else(ask_the_kernel);
+        let local =
+            self.handle.local_addr().filter(|it| !it.is_unspecified()).or_else(ask_the_kernel);
         let parent = Some(self.handle.clone());
         Accepted::accepted(Some(socket), local, Address::from_socket(peer), parent)
     }
@@ -100,9 +103,18 @@ impl LocalChannel {
     }
 
     pub(crate) fn set_option(&self, option: ChannelOption) -> Result<()> {
+        if self.lifecycle().is_closed() {
+            return Err(self.handle.failure());
+        }
         let config = self.config.borrow().clone().with(option)?;
-        match self.with_socket(|socket| option.apply_to(socket)) {
-            // It is set when the socket is made.
+        let apply = |socket: &Socket| match option {
+            ChannelOption::ListenBacklog(_) if !self.is_stream() => {
+                socket.listen(config.settings().listen_backlog)
+            }
+            _ => option.apply_to(socket),
+        };
+        match self.with_socket(apply) {
+            // It is set when the socket is made, or has connected.
             Err(cause) if cause.kind() == io::ErrorKind::NotConnected => {}
             outcome => outcome.map_err(|cause| option.refused(cause))?,
         }

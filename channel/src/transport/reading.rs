@@ -144,7 +144,7 @@ impl LocalChannel {
     pub(super) fn take_in_eof(&self) {
         self.reading.has_eof.set(true);
         self.reconsider_reading();
-        if self.may_deliver() && !self.is_head_holding() {
+        if self.head_may_deliver() && !self.is_head_holding() {
             self.fire(Event::Eof);
         } else {
             self.head().hold_event(Event::Eof);

@@ -165,8 +165,8 @@ impl LocalChannel {
                     return this.fail(promise, error);
                 }
                 this.handle.change_lifecycle(|it| it.with_registered(false));
-                this.fire(Event::Unregistered);
                 this.handle.release_claim();
+                this.fire(Event::Unregistered);
             }
             promise.complete(Ok(()));
         });

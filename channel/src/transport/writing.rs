@@ -16,6 +16,9 @@ use crate::{ChannelPromise, CloseReason, EncodeBuffer};
 
 /// What a message in a mailbox counts besides its size, so that empty ones are bounded too.
 const MAIL_OVERHEAD: usize = 32;
+/// How often a channel turns writable before it waits for a task to do so again. A handler that
+/// writes on each such event would otherwise keep the loop for as long as its peer keeps up.
+const RECOVERIES_PER_TASK: u8 = 16;
 
 #[derive(Default)]
 pub(super) struct State {
@@ -26,6 +29,7 @@ pub(super) struct State {
     unwritable_guards: Cell<u32>,
     pub(super) is_announced_unwritable: Cell<bool>,
     is_announcement_queued: Cell<bool>,
+    recoveries: Cell<u8>,
     flush_follows: Cell<bool>,
     /// A flush waits for the end of a read burst.
     pub(super) is_flush_held: Cell<bool>,
@@ -47,7 +51,7 @@ impl LocalChannel {
     /// Queues a message that has reached the head.
     #[inline]
     pub(crate) fn write<M: 'static>(&self, message: M, promise: ChannelPromise) {
-        if let Err(error) = self.admit_write() {
+        if let Err(error) = self.admit_to_buffer() {
             return self.fail(promise, error);
         }
         // The compiler knows `M`, and reduces this to a move.
@@ -66,7 +70,7 @@ impl LocalChannel {
         promise: ChannelPromise,
         encode: impl FnOnce(&mut EncodeBuffer) -> Result<()>,
     ) -> Result<()> {
-        self.admit_write()?;
+        self.admit_to_buffer()?;
         self.append(|backlog| backlog.buffer(&self.host).push_encoded(encode, promise))
     }
 
@@ -98,16 +102,28 @@ impl LocalChannel {
     /// single write may be of any size.
     #[inline]
     pub(crate) fn admit_write(&self) -> Result<()> {
-        self.check_output_open()?;
-        if self.handle.flow().pending() < self.writing.calm_below.get() {
-            return Ok(());
-        }
-        self.check_backlog_limit()
+        self.admit_behind(self.handle.flow().pending())
     }
 
-    fn check_backlog_limit(&self) -> Result<()> {
+    /// What still waits in a task or a mailbox comes after this write, and so is not held against
+    /// it. Each of those met the limit when it began to wait.
+    #[inline]
+    fn admit_to_buffer(&self) -> Result<()> {
+        self.admit_behind(self.handle.flow().buffered())
+    }
+
+    #[inline]
+    fn admit_behind(&self, backlog: usize) -> Result<()> {
+        self.check_output_open()?;
+        if backlog < self.writing.calm_below.get() {
+            return Ok(());
+        }
+        self.check_backlog_limit(backlog)
+    }
+
+    fn check_backlog_limit(&self, backlog: usize) -> Result<()> {
         let limit = self.settings().max_pending_bytes;
-        if self.handle.flow().pending() <= limit {
+        if backlog <= limit {
             return Ok(());
         }
         let error = backlog_error(limit);
@@ -183,11 +199,16 @@ impl LocalChannel {
         loop {
             let (announced, marks) = (&state.is_announced_unwritable, self.settings().water_marks);
             let forced = state.unwritable_guards.get() > 0;
-            if self.lifecycle().is_output_closed()
-                || !self.handle.flow().next_flip(announced.get(), forced, marks)
-            {
+            if self.lifecycle().is_output_closed() {
                 return;
             }
+            if announced.get() && state.recoveries.get() == RECOVERIES_PER_TASK {
+                return self.announce_writability_soon();
+            }
+            if !self.handle.flow().next_flip(announced.get(), forced, marks) {
+                return;
+            }
+            state.recoveries.update(|count| count + u8::from(announced.get()));
             announced.set(!announced.get());
             state.calm_below.set(0);
             self.sync_link();
@@ -199,6 +220,7 @@ impl LocalChannel {
         if !self.writing.is_announcement_queued.replace(true) {
             self.defer(|this| {
                 this.writing.is_announcement_queued.set(false);
+                this.writing.recoveries.set(0);
                 this.announce_writability();
             });
         }
