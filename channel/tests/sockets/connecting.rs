@@ -1,0 +1,285 @@
+//! Connecting: its events, its failures, its deadline, and giving it up.
+
+use std::cell::RefCell;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::rc::Rc;
+
+use crate::support::*;
+
+/// A client that is connecting to a server that never answers.
+struct Pending {
+    server: Server,
+    channel: Channel,
+    events: Events,
+    connected: ChannelFuture,
+    local: Address,
+}
+
+impl Pending {
+    fn new(fx: &Fixture, options: &[ChannelOption]) -> Self {
+        let (channel, events) = fx.client(options, ignore);
+        done(channel.bind(fx.free_address()));
+        let (server, local) = (Server::silent(&fx.free_address()), channel.local_addr().unwrap());
+        let connected = channel.connect(server.address());
+        fx.settle();
+        Self { server, channel, events, connected, local }
+    }
+
+    /// Expects the connect to fail, and to leave nothing behind.
+    #[track_caller]
+    fn expect_failure(&self) -> Error {
+        let error = failed(self.connected.clone());
+        done(self.channel.closed());
+        self.events.expect(&[Unregistered, Removed]);
+        assert_freed(&self.local);
+        error
+    }
+}
+
+on_every_transport!(
+    fn a_client_sees_its_start_in_order(fx: &Fixture) {
+        let (server, (probe, events)) = (fx.server(), Probe::new(ignore));
+        let operations = Operations(events.record());
+        let channel = fx.stream().handler(|it| it.outbound(operations).inbound(probe));
+        let held = hold(&fx.event_loop);
+        fx.event_loop.register(&channel);
+        events.record().note_end(&channel.connect(server.address()), "connected");
+        assert_eq!((channel.local_addr(), channel.peer_addr()), (None, None));
+        drop(held);
+
+        events.expect(&[Added, Registered, Note("connect"), Note("connected"), Active]);
+        let peer = server.accept();
+        assert_eq!(channel.local_addr(), Some(peer.peer_addr()));
+        assert_eq!(channel.peer_addr(), Some(server.address()));
+        assert_eq!(channel.parent(), None);
+    }
+
+    fn active_still_comes_when_a_listener_of_the_connect_closes(fx: &Fixture) {
+        let (server, (channel, events)) = (fx.server(), fx.client(&[], ignore));
+        let remote = server.address();
+        fx.run(move || channel.connect(remote).add_listener(move |_| _ = channel.close()));
+        events.expect(&[Active]);
+        events.expect_end(Why::Local);
+        server.accept().expect_eof();
+    }
+
+    fn a_refusal_names_the_address_and_closes_without_other_events(fx: &Fixture) {
+        let refusing = Server::bound(&fx.free_address());
+        let (channel, events) = fx.client(&[], ignore);
+        let error = failed(channel.connect(refusing.address()));
+        assert_names(&error, ErrorKind::Io, &["cannot connect", &refusing.address().to_string()]);
+        assert_eq!(io_kind(&error), io::ErrorKind::ConnectionRefused);
+        events.expect(&[Unregistered, Removed]);
+        assert_eq!(close_error(&channel).to_string(), error.to_string());
+    }
+
+    fn a_second_connect_fails_and_spares_the_connection(fx: &Fixture) {
+        let (it, other) = (fx.connected(&[], echo), fx.server());
+        let error = failed(it.channel.connect(other.address()));
+        assert_names(&error, ErrorKind::InvalidState, &["connected already"]);
+        assert_eq!(failed(it.channel.bind(fx.free_address())).kind(), ErrorKind::InvalidState);
+        it.peer.assert_echoes();
+    }
+
+    fn the_deadline_ends_with_the_connect(fx: &Fixture) {
+        let it = fx.connected(&[ConnectTimeout(Some(Duration::from_secs(1)))], echo);
+        fx.advance(Duration::from_secs(3600));
+        it.peer.assert_echoes();
+    }
+
+    fn a_lookup_that_answers_after_the_deadline_is_ignored(fx: &Fixture) {
+        let (server, (channel, events)) = (fx.server(), fx.client(&[], ignore));
+        let (answer, lookup) = executor::promise();
+        answer.set_uncancellable();
+        let connected = channel.connect(Remote::named("slow.test", move || lookup.clone()));
+        fx.advance(Duration::from_secs(30));
+        assert_names(&failed(connected), ErrorKind::TimedOut, &["slow.test"]);
+        events.expect(&[Unregistered, Removed]);
+
+        assert!(answer.try_complete(Ok(vec![server.address()])));
+        fx.assert_quiet(&events);
+        let next = Peer::dial(&server.address());
+        next.send("first");
+        server.accept().expect("first");
+    }
+
+    fn a_read_requested_before_the_connect_is_remembered(fx: &Fixture) {
+        let (server, (channel, events)) = (fx.server(), fx.client(&[AutoRead(false)], ignore));
+        channel.read();
+        done(channel.connect(server.address()));
+        server.accept().send("x");
+        events.expect(&[Active, read("x")]);
+    }
+
+    fn writes_may_precede_the_connect_but_a_flush_may_not(fx: &Fixture) {
+        let (server, (channel, _events)) = (fx.server(), fx.client(&[], ignore));
+        let writer = channel.writer::<Bytes>();
+        let too_early = writer.write_tracked("lost").unwrap();
+        writer.flush();
+        assert_eq!(failed(too_early).kind(), ErrorKind::NotConnected);
+        assert_eq!(channel.pending_bytes(), 0);
+
+        writer.write("kept").unwrap();
+        done(channel.connect(server.address()));
+        channel.close();
+        server.accept().expect_last("kept");
+    }
+
+    fn a_handler_connects_on_its_own_loop_and_shares_state_without_locks(fx: &Fixture) {
+        let (server, it) = (fx.server(), fx.accepted(&[], ignore));
+        let remote = server.address();
+        let connecting = it.in_handler(|ctx| {
+            let back = Rc::new(RefCell::new(ctx.writer()));
+            ctx.connect(remote, |pipeline| {
+                pipeline.on_read(move |_, bytes| Ok(back.borrow().write_and_flush(bytes)?))
+            })
+        });
+        let upstream = connecting.wait_timeout(PATIENCE).unwrap();
+        assert_eq!(upstream.channel().event_loop(), it.channel.event_loop());
+
+        upstream.write_and_flush("question").unwrap();
+        let far = server.accept();
+        far.expect("question");
+        far.send("answer");
+        it.peer.expect("answer");
+    }
+
+    fn a_handler_learns_why_its_connect_failed(fx: &Fixture) {
+        let (refusing, it) = (Server::bound(&fx.free_address()), fx.accepted(&[], echo));
+        let remote = refusing.address();
+        let [refused, unbuilt] = it.in_handler(move |ctx| {
+            let fail = |_| Err::<Pipeline, _>(Error::other("no certificate"));
+            [ctx.connect(remote.clone(), |pipeline| pipeline), ctx.connect(remote, fail)]
+        });
+        assert_eq!(io_kind(&failed(refused.detach())), io::ErrorKind::ConnectionRefused);
+        assert_names(&failed(unbuilt.detach()), ErrorKind::Other, &["no certificate"]);
+        it.peer.assert_echoes();
+    }
+
+    fn dropping_a_connect_that_has_not_yielded_closes_its_connection(fx: &Fixture) {
+        let (server, (channel, events)) = (fx.server(), fx.client(&[], ignore));
+        let connecting = Connecting::<Bytes>::start(&channel, server.address());
+        events.expect(&[Active]);
+        drop(connecting);
+        server.accept().expect_eof();
+    }
+);
+
+on_tcp!(
+    fn a_client_connects_from_the_address_that_it_bound(fx: &Fixture) {
+        let (server, (channel, _events)) = (fx.server(), fx.client(&[], ignore));
+        done(channel.bind(fx.free_address()));
+        let bound = channel.local_addr().unwrap();
+        assert!(!channel.is_active());
+        done(channel.connect(server.address()));
+        assert_eq!(server.accept().peer_addr(), bound);
+    }
+
+    fn a_local_address_in_use_fails_the_connect(fx: &Fixture) {
+        let (server, taken) = (fx.server(), fx.server());
+        let channel = fx.stream().connect_from(taken.address()).handler(|pipeline| pipeline);
+        fx.event_loop.register(&channel);
+        let error = failed(channel.connect(server.address()));
+        assert_names(&error, ErrorKind::Io, &["cannot bind", &taken.address().to_string()]);
+        done(channel.closed());
+    }
+
+    fn a_connect_times_out_after_thirty_seconds(fx: &Fixture) {
+        let it = Pending::new(fx, &[]);
+        fx.advance(Duration::from_millis(29_999));
+        assert!(!it.connected.is_done());
+        fx.advance(Duration::from_millis(1));
+        let address = it.server.address().to_string();
+        assert_names(&it.expect_failure(), ErrorKind::TimedOut, &[&address, "30s"]);
+    }
+
+    fn the_timeout_can_be_changed_or_turned_off(fx: &Fixture) {
+        let hasty = Pending::new(fx, &[ConnectTimeout(Some(Duration::from_millis(20)))]);
+        let patient = [None, Some(Duration::MAX)].map(|it| Pending::new(fx, &[ConnectTimeout(it)]));
+        fx.advance(Duration::from_millis(20));
+        assert_names(&hasty.expect_failure(), ErrorKind::TimedOut, &["20ms"]);
+        fx.advance(Duration::from_secs(1_000_000));
+        assert!(patient.iter().all(|it| !it.connected.is_done()));
+    }
+
+    fn cancelling_a_connect_closes_the_channel_for_good(fx: &Fixture) {
+        let it = Pending::new(fx, &[]);
+        assert!(it.connected.cancel());
+        assert_eq!(it.expect_failure().kind(), ErrorKind::Cancelled);
+        fx.advance(Duration::from_secs(60));
+        assert_eq!(it.channel.close_reason().map(Why::from), Some(Why::Aborted));
+    }
+
+    fn closing_fails_a_pending_connect_and_its_queued_writes(fx: &Fixture) {
+        let it = Pending::new(fx, &[]);
+        let written = it.channel.writer::<Bytes>().write_tracked("x").unwrap();
+        done(it.channel.close());
+        assert_eq!(it.expect_failure().kind(), ErrorKind::Closed);
+        assert_eq!(failed(written).kind(), ErrorKind::Closed);
+    }
+
+    fn a_shutdown_fails_a_pending_connect_without_waiting_for_it(fx: &Fixture) {
+        let it = Pending::new(fx, &[]);
+        done(fx.event_loop.shutdown_gracefully_with(Duration::ZERO, PATIENCE));
+        assert_names(&it.expect_failure(), ErrorKind::Closed, &["shut down"]);
+    }
+
+    fn a_second_connect_fails_and_spares_the_pending_one(fx: &Fixture) {
+        let it = Pending::new(fx, &[]);
+        let error = failed(it.channel.connect(it.server.address()));
+        assert_names(&error, ErrorKind::InvalidState, &["pending"]);
+        assert!(it.channel.is_open() && !it.connected.is_done());
+    }
+
+    fn dropping_a_handlers_connect_cancels_it(fx: &Fixture) {
+        let (silent, it) = (Server::silent(&fx.free_address()), fx.accepted(&[], ignore));
+        let (remote, (probe, events)) = (silent.address(), Probe::new(ignore));
+        it.in_handler(|ctx| drop(ctx.connect(remote, |pipeline| pipeline.inbound(probe))));
+        events.expect(&[Added, Registered, Unregistered, Removed]);
+    }
+
+    fn a_handlers_connect_takes_its_own_options(fx: &Fixture) {
+        let (silent, it) = (Server::silent(&fx.free_address()), fx.accepted(&[], ignore));
+        let (remote, hasty) = (silent.address(), [ConnectTimeout(Some(Duration::from_secs(2)))]);
+        let connected =
+            it.in_handler(move |ctx| ctx.connect_with(&config(&hasty), remote, |it| it).detach());
+        fx.advance(Duration::from_secs(2));
+        assert_eq!(failed(connected).kind(), ErrorKind::TimedOut);
+    }
+
+    fn a_silent_address_is_overtaken_after_the_attempt_delay(fx: &Fixture) {
+        let (silent, server) = (Server::silent(&fx.free_address()), fx.server());
+        let (channel, _events) = fx.client(&[], ignore);
+        let addresses = vec![silent.address(), server.address()];
+        let look_up = move || PromiseFuture::ready(Ok(addresses.clone()));
+        let connected = channel.connect(Remote::named("two.test", look_up));
+        fx.settle();
+        fx.advance(Duration::from_millis(249));
+        fx.settle();
+        assert!(!connected.is_done());
+
+        fx.advance(Duration::from_millis(1));
+        done(connected);
+        assert_eq!(channel.peer_addr(), Some(server.address()));
+    }
+
+    #[cfg(target_os = "linux")]
+    fn a_socket_that_connects_to_itself_has_failed_and_frees_the_port(fx: &Fixture) {
+        // The kernel takes the unspecified address for the loopback one.
+        for is_unspecified in [false, true] {
+            let (channel, events) = fx.client(&[], ignore);
+            done(channel.bind(fx.free_address()));
+            let own = channel.local_addr().unwrap();
+            let target = match own.as_ip().unwrap() {
+                SocketAddr::V4(it) if is_unspecified => (Ipv4Addr::UNSPECIFIED, it.port()).into(),
+                SocketAddr::V6(it) if is_unspecified => (Ipv6Addr::UNSPECIFIED, it.port()).into(),
+                same => same,
+            };
+            let error = failed(channel.connect(target));
+            assert_names(&error, ErrorKind::Io, &["itself"]);
+            assert_eq!(io_kind(&error), io::ErrorKind::ConnectionRefused);
+            events.expect(&[Unregistered, Removed]);
+            assert_freed(&own);
+        }
+    }
+);

@@ -1,0 +1,18 @@
+//! Channels on real sockets, through the public API.
+//!
+//! Each test is written once, as a function of a [`support::Fixture`], and runs on every back end
+//! and transport: `cargo test --test sockets nio_ipv6` picks one combination.
+
+#[macro_use]
+mod support;
+
+mod channel_unsafe;
+mod closing;
+mod connecting;
+mod half_closing;
+mod listening;
+mod pausing;
+mod reading;
+mod registering;
+mod writability;
+mod writing;

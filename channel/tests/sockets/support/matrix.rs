@@ -1,0 +1,118 @@
+//! The back ends and transports that the tests run on. No other file names one.
+
+use std::io::{self, Write};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::thread;
+
+use nioxide_channel::executor::ExecutorBuilder;
+use nioxide_channel::*;
+use socket2::SockAddr;
+
+use super::{Fixture, ListenerBuilder};
+
+/// Makes tests of functions that hold for any stream socket.
+macro_rules! on_every_transport {
+    ($($tests:tt)*) => {
+        on_tcp!($($tests)*);
+    };
+}
+
+/// Makes tests of functions that rely on ports, resets or other traits of TCP.
+macro_rules! on_tcp {
+    ($($tests:tt)*) => {
+        instantiate!({
+            nio_ipv4: Nio, Ipv4;
+            nio_ipv6: Nio, Ipv6;
+            #[cfg(feature = "io-uring")] uring_ipv4: Uring, Ipv4;
+            #[cfg(feature = "io-uring")] uring_ipv6: Uring, Ipv6;
+        } $($tests)*);
+    };
+}
+
+/// Gives each function a module of the same name, with a test for each combination.
+macro_rules! instantiate {
+    ($combinations:tt $($(#[$meta:meta])* fn $name:ident $parameters:tt $body:block)*) => {$(
+        $(#[$meta])*
+        fn $name $parameters $body
+
+        $(#[$meta])*
+        mod $name {
+            instantiate!(@tests $name $combinations);
+        }
+    )*};
+    (@tests $name:ident { $($(#[$gate:meta])* $test:ident: $backend:ident, $transport:ident;)* }) => {$(
+        #[test]
+        $(#[$gate])*
+        fn $test() {
+            use crate::support::matrix::{Transport, run};
+            run(nioxide_channel::Backend::$backend, Transport::$transport, super::$name);
+        }
+    )*};
+}
+
+pub(crate) fn run(backend: Backend, transport: Transport, test: fn(&Fixture)) {
+    match transport.check() {
+        Ok(()) => nioxide_test_support::run_on(backend, |it| test(&Fixture::new(it, transport))),
+        Err(lack) => {
+            // Not `eprintln!`, whose output the harness hides when a test passes.
+            let test = thread::current().name().unwrap_or_default().to_owned();
+            _ = writeln!(io::stderr(), "SKIPPED {test}: {lack}");
+        }
+    }
+}
+
+/// What a test may choose about its loops.
+pub(crate) struct GroupSettings {
+    pub(crate) threads: usize,
+    pub(crate) executor: ExecutorBuilder,
+    pub(crate) max_lingering: usize,
+}
+
+impl GroupSettings {
+    /// A group that runs until its loops are shut down.
+    pub(super) fn start(self, backend: Backend) -> EventLoopGroupHandle {
+        let Self { threads, executor, max_lingering } = self;
+        let builder = IoEventLoopGroup::builder(backend).threads(threads).executor(|_| executor);
+        builder.max_lingering(max_lingering).build().unwrap().detach().group_handle()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Transport {
+    Ipv4,
+    Ipv6,
+}
+
+impl Transport {
+    fn check(self) -> Result<(), String> {
+        match self {
+            Self::Ipv4 => Ok(()),
+            Self::Ipv6 => TcpListener::bind(self.free_address())
+                .map(drop)
+                .map_err(|error| format!("this machine has no IPv6 loopback: {error}")),
+        }
+    }
+
+    pub(super) fn free_address(self) -> Address {
+        match self {
+            Self::Ipv4 => SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into(),
+            Self::Ipv6 => SocketAddr::from((Ipv6Addr::LOCALHOST, 0)).into(),
+        }
+    }
+
+    pub(super) fn stream(self) -> ChannelBuilder {
+        ChannelBuilder::tcp_stream()
+    }
+
+    pub(super) fn listener(self) -> ListenerBuilder {
+        ChannelBuilder::tcp_listener()
+    }
+}
+
+pub(super) fn to_socket(address: &Address) -> SockAddr {
+    address.as_ip().unwrap().into()
+}
+
+pub(super) fn from_socket(address: &SockAddr) -> Address {
+    address.as_socket().unwrap().into()
+}
