@@ -32,6 +32,7 @@ mod client;
 mod endpoint;
 mod resolver;
 mod server;
+mod sync;
 mod template;
 
 pub use acceptor::ServerBootstrapAcceptor;

@@ -1,14 +1,20 @@
 //! Turning host names into addresses without blocking a loop.
+//!
+//! One lock covers the pool. A thread finds no name left and counts itself out in one critical
+//! section, so a name is never queued for a thread that has decided to end.
+//!
+//! Modelled in `loom-tests/tests/models/resolver.rs`.
 
 use std::collections::{HashMap, VecDeque};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
-use std::{fmt, io, thread};
+use std::{fmt, io};
 
 use nioxide_channel::executor::{Promise, promise};
 use nioxide_channel::{Address, Error, ErrorKind, PromiseFuture, Result};
-use parking_lot::Mutex;
+
+use crate::sync::{Mutex, ThreadBuilder};
 
 /// Lookups that run at once.
 const MAX_THREADS: usize = 16;
@@ -92,7 +98,7 @@ impl BlockingResolver {
     fn add_thread(&self, work: &mut Work) -> io::Result<()> {
         if work.threads < MAX_THREADS {
             let pool = Arc::clone(&self.0);
-            match thread::Builder::new().name("nioxide-resolver".into()).spawn(move || pool.run()) {
+            match ThreadBuilder::new().name("nioxide-resolver".into()).spawn(move || pool.run()) {
                 Ok(_) => work.threads += 1,
                 Err(cause) if work.threads == 0 => return Err(cause),
                 Err(_) => {}

@@ -10,8 +10,9 @@ use nioxide_event_loop::Error;
 use parking_lot::Mutex;
 use socket2::Socket;
 
+use super::lifecycle::AtomicLifecycle;
 use super::shared::{Guarded, Shared};
-use super::{Blueprint, Channel, ChannelId, Initializer, Kind, Lifecycle};
+use super::{Blueprint, Channel, ChannelId, Initializer, Kind};
 use crate::pipeline::run_initializer;
 use crate::{
     Address, AttributeKey, Attributes, ChannelConfig, ChannelInitializer, ChannelOption,
@@ -149,7 +150,7 @@ impl<In: 'static, Out: 'static> ChannelBuilder<In, Out> {
             id: ChannelId::next(),
             kind: self.kind,
             parent: self.parent,
-            lifecycle: Lifecycle::NEW.0.into(),
+            lifecycle: AtomicLifecycle::new(),
             slot: u32::MAX.into(),
             flow: Default::default(),
             guarded: Mutex::new(guarded),

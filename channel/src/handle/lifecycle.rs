@@ -7,6 +7,29 @@
 //!
 //! It fits in a byte, so that other threads read it whole. Only the channel's loop changes it once
 //! the channel has one, and it does so before any user code hears of the change.
+//!
+//! Modelled in `loom-tests/tests/models/channels.rs`, so it imports only from `crate::sync`.
+
+use crate::sync::{AtomicU8, Ordering};
+
+/// A [`Lifecycle`] that one thread at a time changes, and any thread reads.
+pub(crate) struct AtomicLifecycle(AtomicU8);
+
+impl AtomicLifecycle {
+    pub(crate) fn new() -> Self {
+        Self(AtomicU8::new(Phase::Idle as u8))
+    }
+
+    /// Pairs with the store in `change`: whoever sees a change sees what led to it.
+    #[inline]
+    pub(crate) fn load(&self) -> Lifecycle {
+        Lifecycle(self.0.load(Ordering::Acquire))
+    }
+
+    pub(crate) fn change(&self, change: impl FnOnce(Lifecycle) -> Lifecycle) {
+        self.0.store(change(self.load()).0, Ordering::Release);
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Phase {
@@ -19,7 +42,7 @@ pub(crate) enum Phase {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Lifecycle(pub(super) u8);
+pub(crate) struct Lifecycle(u8);
 
 impl Lifecycle {
     const PHASE: u8 = 0b111;
@@ -27,8 +50,6 @@ impl Lifecycle {
     const OUTPUT_CLOSED: u8 = 1 << 4;
     const INPUT_ENDED: u8 = 1 << 5;
     const ANNOUNCED_ACTIVE: u8 = 1 << 6;
-
-    pub(super) const NEW: Self = Self(Phase::Idle as u8);
 
     #[inline]
     pub(crate) fn phase(self) -> Phase {

@@ -1,7 +1,7 @@
 //! The state behind every clone of a [`Channel`].
 
 use std::rc::Rc;
-use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
+use std::sync::atomic::AtomicU32;
 
 use nioxide_event_loop::executor::{Promise, SingleThreadEventExecutor};
 use nioxide_event_loop::{Error, ErrorKind, EventLoopHandle, Result};
@@ -9,6 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 use socket2::Socket;
 
 use super::flow::Flow;
+use super::lifecycle::AtomicLifecycle;
 use super::writer::Position;
 use super::{Channel, ChannelId, Lifecycle, Phase};
 use crate::pipeline::{SharedInitializer, Stages};
@@ -19,7 +20,7 @@ pub(crate) struct Shared {
     pub(super) id: ChannelId,
     pub(super) kind: Kind,
     pub(super) parent: Option<Channel>,
-    pub(super) lifecycle: AtomicU8,
+    pub(super) lifecycle: AtomicLifecycle,
     /// Where its loop keeps the local face. It means nothing on another thread, where the entry
     /// at this index is some other channel.
     pub(super) slot: AtomicU32,
@@ -100,13 +101,12 @@ impl Channel {
 
     #[inline]
     pub(crate) fn lifecycle(&self) -> Lifecycle {
-        // Pairs with the store below, so that whoever sees a change also sees its close reason.
-        Lifecycle(self.0.lifecycle.load(Ordering::Acquire))
+        self.0.lifecycle.load()
     }
 
     /// For the channel's loop or, before it has one, whoever took the blueprint.
     pub(crate) fn change_lifecycle(&self, change: impl FnOnce(Lifecycle) -> Lifecycle) {
-        self.0.lifecycle.store(change(self.lifecycle()).0, Ordering::Release);
+        self.0.lifecycle.change(change);
     }
 
     /// Closes a channel that no loop has taken yet. No handler hears of it: there are none.
