@@ -1,6 +1,6 @@
 //! The receive buffers of one loop.
 //!
-//! Every read lands in one large block that all sockets share, so an idle connection holds no
+//! Every read lands in a large block that belongs to no socket, so an idle connection holds no
 //! buffer. A small read is then copied into a block of the next power of two, and a large one
 //! takes the landing block with it. Either way a message pins little more than it holds.
 //!
@@ -13,16 +13,12 @@ use std::mem;
 
 use bytes::{Bytes, BytesMut};
 
-/// Twice 64 KiB, so that a message of that size is a short read and needs no second call.
-const LANDING_SIZE: usize = 128 * 1024;
 const SMALLEST_COPY: usize = 64;
-const LARGEST_COPY: usize = LANDING_SIZE / 4;
+const LARGEST_COPY: usize = 32 * 1024;
 const COPY_CLASSES: usize = (LARGEST_COPY / SMALLEST_COPY).ilog2() as usize + 1;
 
-/// A class tracks this many bytes, but no fewer blocks than one burst of reads fills. All classes
-/// together come to less than 5 MiB.
+/// A class tracks this many bytes, but no fewer blocks than its user has in use at once.
 const BYTES_PER_CLASS: usize = 256 * 1024;
-const FEWEST_BLOCKS: usize = 16;
 const MOST_BLOCKS: usize = 1024;
 
 /// How many old loans are looked at before a new block is allocated.
@@ -35,50 +31,51 @@ const PROBES: usize = 4;
 #[inline]
 pub fn pooled_copy(bytes: &[u8]) -> Bytes {
     thread_local! {
-        static POOL: RefCell<BufferPool> = RefCell::new(BufferPool::new());
+        static POOL: RefCell<[SizeClass; COPY_CLASSES]> = RefCell::new(copy_blocks(16));
     }
     let class = copy_class(bytes.len());
     if bytes.is_empty() || class >= COPY_CLASSES {
         return Bytes::copy_from_slice(bytes);
     }
-    POOL.try_with(|pool| pool.borrow_mut().copy_blocks[class].copy(bytes))
+    POOL.try_with(|pool| pool.borrow_mut()[class].copy(bytes))
         .unwrap_or_else(|_| Bytes::copy_from_slice(bytes))
 }
 
 pub(crate) struct BufferPool {
-    landing: BytesMut,
     landing_blocks: SizeClass,
     copy_blocks: [SizeClass; COPY_CLASSES],
 }
 
 impl BufferPool {
-    /// Allocates nothing until the first read.
-    pub(crate) fn new() -> Self {
+    /// Allocates nothing until the first read. It tracks at least `blocks_in_use` of each size.
+    pub(crate) fn new(landing_size: usize, blocks_in_use: usize) -> Self {
         Self {
-            landing: BytesMut::new(),
-            landing_blocks: SizeClass::new(LANDING_SIZE),
-            copy_blocks: std::array::from_fn(|class| SizeClass::new(SMALLEST_COPY << class)),
+            landing_blocks: SizeClass::new(landing_size, blocks_in_use),
+            copy_blocks: copy_blocks(blocks_in_use),
         }
     }
 
-    /// An empty block to read into.
+    /// Makes `landing` an empty block to read into.
     #[inline]
-    pub(crate) fn landing(&mut self) -> &mut BytesMut {
-        if self.landing.capacity() == 0 {
-            self.landing = self.landing_blocks.take();
+    pub(crate) fn renew(&mut self, landing: &mut BytesMut) {
+        if landing.capacity() == 0 {
+            *landing = self.landing_blocks.take();
         }
-        self.landing.clear();
-        &mut self.landing
+        landing.clear();
     }
 
-    /// Makes a message of what was read into the [landing block](Self::landing).
+    /// Makes a message of what was read into `landing`, which then needs [renewing](Self::renew).
     #[inline]
-    pub(crate) fn take_landed(&mut self) -> Bytes {
-        match self.copy_blocks.get_mut(copy_class(self.landing.len())) {
-            Some(class) => class.copy(&self.landing),
-            None => self.landing_blocks.lend(mem::take(&mut self.landing)),
+    pub(crate) fn message_from(&mut self, landing: &mut BytesMut) -> Bytes {
+        match self.copy_blocks.get_mut(copy_class(landing.len())) {
+            Some(class) => class.copy(landing),
+            None => self.landing_blocks.lend(mem::take(landing)),
         }
     }
+}
+
+fn copy_blocks(blocks_in_use: usize) -> [SizeClass; COPY_CLASSES] {
+    std::array::from_fn(|class| SizeClass::new(SMALLEST_COPY << class, blocks_in_use))
 }
 
 /// Out of range for a read that is too large to copy.
@@ -101,8 +98,8 @@ struct Loan {
 }
 
 impl SizeClass {
-    fn new(block_size: usize) -> Self {
-        let max_blocks = (BYTES_PER_CLASS / block_size).clamp(FEWEST_BLOCKS, MOST_BLOCKS);
+    fn new(block_size: usize, fewest_blocks: usize) -> Self {
+        let max_blocks = (BYTES_PER_CLASS / block_size).clamp(fewest_blocks, MOST_BLOCKS);
         Self { block_size, max_blocks, loans: VecDeque::new(), loans_made: 0 }
     }
 
@@ -160,9 +157,19 @@ mod tests {
 
     use super::*;
 
+    const LANDING_SIZE: usize = 128 * 1024;
+
+    fn new_pool() -> BufferPool {
+        BufferPool::new(LANDING_SIZE, 16)
+    }
+
     fn read(pool: &mut BufferPool, len: usize, byte: u8) -> Bytes {
-        pool.landing().resize(len, byte);
-        pool.take_landed()
+        thread_local!(static LANDING: RefCell<BytesMut> = RefCell::default());
+        LANDING.with_borrow_mut(|landing| {
+            pool.renew(landing);
+            landing.resize(len, byte);
+            pool.message_from(landing)
+        })
     }
 
     fn tracked_bytes(pool: &BufferPool) -> usize {
@@ -173,7 +180,7 @@ mod tests {
     #[test]
     fn a_dropped_message_frees_its_block_for_the_next() {
         for len in [1, 64, 65, LARGEST_COPY, LARGEST_COPY + 1, LANDING_SIZE] {
-            let mut pool = BufferPool::new();
+            let mut pool = new_pool();
             let first = read(&mut pool, len, 1).as_ptr();
             assert_eq!(read(&mut pool, len, 2).as_ptr(), first, "{len} bytes");
         }
@@ -181,15 +188,17 @@ mod tests {
 
     #[test]
     fn small_reads_are_copied_and_large_ones_are_not() {
-        let mut pool = BufferPool::new();
-        let landing = pool.landing().as_ptr();
-        assert_ne!(read(&mut pool, LARGEST_COPY, 1).as_ptr(), landing);
-        assert_eq!(read(&mut pool, LARGEST_COPY + 1, 1).as_ptr(), landing);
+        let mut pool = new_pool();
+        for (len, is_copied) in [(LARGEST_COPY, true), (LARGEST_COPY + 1, false)] {
+            let mut landing = BytesMut::zeroed(len);
+            let landed_at = landing.as_ptr();
+            assert_eq!(pool.message_from(&mut landing).as_ptr() != landed_at, is_copied);
+        }
     }
 
     #[test]
     fn retained_messages_keep_their_bytes() {
-        let mut pool = BufferPool::new();
+        let mut pool = new_pool();
         let mut retained = Vec::new();
         for round in 0..600_usize {
             let (len, byte) = ([3, 64, 5000, 40_000][round % 4], round as u8);
@@ -205,7 +214,7 @@ mod tests {
 
     #[test]
     fn messages_in_flight_circulate_among_a_few_blocks() {
-        let mut pool = BufferPool::new();
+        let mut pool = new_pool();
         let _retained = read(&mut pool, 64, 0);
         let mut in_flight = VecDeque::new();
         let mut blocks = HashSet::new();
@@ -221,7 +230,7 @@ mod tests {
 
     #[test]
     fn a_block_that_stays_retained_is_forgotten() {
-        let mut pool = BufferPool::new();
+        let mut pool = new_pool();
         let retained = read(&mut pool, 64, 0);
         assert!(!retained.is_unique());
         for _ in 0..MOST_BLOCKS {
@@ -232,7 +241,7 @@ mod tests {
 
     #[test]
     fn idle_memory_is_bounded() {
-        let mut pool = BufferPool::new();
+        let mut pool = new_pool();
         for len in (6..=17).map(|power| 1 << power) {
             let flood = (8 * 1024 * 1024 / len).min(4 * MOST_BLOCKS);
             drop((0..flood).map(|_| read(&mut pool, len, 0)).collect::<Vec<_>>());

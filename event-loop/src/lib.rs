@@ -79,12 +79,14 @@ mod current;
 mod event_loop;
 mod group;
 mod nio;
+mod outgoing;
 #[doc(hidden)]
 pub mod seam;
 mod settings;
+mod sockets;
 mod sync;
 mod sys;
-#[path = "no_uring.rs"]
+#[cfg_attr(not(all(feature = "io-uring", target_os = "linux")), path = "no_uring.rs")]
 mod uring;
 
 pub use mio;
@@ -105,6 +107,8 @@ pub use self::nio::{
     AfterReady, NioEventLoop, NioEventLoopGroup, NioEventLoopGroupBuilder, NioTask, NioTaskHandle,
     Ready, SelectStrategy, Selector, SelectorProvider, Turn,
 };
+#[cfg(all(feature = "io-uring", target_os = "linux"))]
+pub use self::uring::{UringEventLoop, UringEventLoopGroup};
 
 mod sealed {
     #[allow(unreachable_pub, reason = "being out of reach is its purpose")]

@@ -67,8 +67,7 @@ pub trait SocketBackend {
     fn cancel_connect(&self, key: SocketKey);
 
     /// Asks for bursts of up to `per_burst` receives or accepts, until further notice. Zero stops
-    /// them, within a burst too, though a back end may still deliver what it has already taken
-    /// from the kernel.
+    /// them, within a burst too. What a back end has already taken from the kernel, it keeps.
     fn want_read(&self, key: SocketKey, per_burst: u8);
 
     /// Sends the front of a non-empty `batch`, with at most one system call.
@@ -84,6 +83,12 @@ pub trait SocketBackend {
     /// as the batch of [`SocketOwner::sent`].
     fn send_chunk(&self, key: SocketKey, chunk: &mut Bytes) -> Poll<io::Result<usize>> {
         self.send(key, &mut SendBatch::from([chunk.clone()]))
+    }
+
+    /// Whether the pending send waits for the peer. If not, it waits only for the loop to enter the
+    /// kernel, and ends in the next turn or becomes [blocked](SocketOwner::send_blocked).
+    fn is_send_blocked(&self, _: SocketKey) -> bool {
+        true
     }
 
     /// Shuts down one direction of a stream.
@@ -128,6 +133,9 @@ pub trait SocketOwner {
 
     /// A pending send is over, with the same meaning as a `Ready` one.
     fn sent(&self, rest: SendBatch, result: io::Result<usize>);
+
+    /// A pending send has turned out to be [blocked](SocketBackend::is_send_blocked).
+    fn send_blocked(&self) {}
 
     /// A pending close is over.
     fn closed(&self, result: io::Result<()>);

@@ -1,15 +1,33 @@
 //! What the loops of one group have in common.
 
 use crate::nio::NioSettings;
+use crate::{Error, ErrorKind, Result};
+
+/// The largest buffer ring that the kernel takes.
+const MOST_RECEIVE_BUFFERS: usize = 32_768;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub(crate) max_lingering: usize,
+    pub(crate) max_receive_buffers: usize,
     pub(crate) nio: NioSettings,
+}
+
+impl Settings {
+    pub(crate) fn check(&self) -> Result<()> {
+        let buffers = self.max_receive_buffers;
+        if !(1..=MOST_RECEIVE_BUFFERS).contains(&buffers) {
+            let message = format!(
+                "max_receive_buffers must be from 1 to {MOST_RECEIVE_BUFFERS}, but is {buffers}"
+            );
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        Ok(())
+    }
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { max_lingering: 1024, nio: NioSettings::default() }
+        Self { max_lingering: 1024, max_receive_buffers: 256, nio: NioSettings::default() }
     }
 }

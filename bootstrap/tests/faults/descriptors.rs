@@ -17,8 +17,7 @@ struct Shortage {
 
 impl Shortage {
     fn leaving(free: usize) -> Self {
-        let usual_limit = getrlimit(Resource::Nofile);
-        setrlimit(Resource::Nofile, Rlimit { current: Some(256), ..usual_limit }).unwrap();
+        let usual_limit = lower_the_limit();
         let mut hoard: Vec<_> = std::iter::from_fn(|| File::open("/dev/null").ok()).collect();
         hoard.truncate(hoard.len() - free);
         Self { _hoard: hoard, usual_limit }
@@ -31,7 +30,16 @@ impl Drop for Shortage {
     }
 }
 
+/// Returns the limit that was in force.
+fn lower_the_limit() -> Rlimit {
+    let usual_limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: Some(256), ..usual_limit }).unwrap();
+    usual_limit
+}
+
 fn server_retrying_after(group: &Group, delay: Duration) -> Server {
+    // An accept on io_uring goes by the limit that it was started under.
+    lower_the_limit();
     let retry = ChannelOption::AcceptRetryDelay(delay);
     Server::start(ServerBootstrap::with_group(group).option(retry), echo)
 }

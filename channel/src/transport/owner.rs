@@ -39,6 +39,10 @@ impl SocketOwner for LocalChannel {
         self.enter(|| self.complete_pending_send(rest, result));
     }
 
+    fn send_blocked(&self) {
+        self.enter(|| self.watch_for_stall());
+    }
+
     fn closed(&self, result: io::Result<()>) {
         self.enter(|| self.socket_closed(result));
     }

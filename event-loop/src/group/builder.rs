@@ -66,11 +66,20 @@ impl<L: EventLoop> EventLoopGroupBuilder<L> {
         self
     }
 
+    /// How many reads a loop on io_uring can take from the kernel in one turn: from 1 to 32,768, by
+    /// default 256. Each needs a buffer of 64 KiB, allocated once the load asks for it. Further
+    /// reads wait for the next turn. Loops on mio share one buffer and ignore this.
+    pub fn max_receive_buffers(mut self, buffers: usize) -> Self {
+        self.settings.max_receive_buffers = buffers;
+        self
+    }
+
     /// If one loop cannot be opened, the earlier ones are shut down.
     pub(crate) fn build_with(
         &self,
         open: impl Fn(&ExecutorBuilder, &Settings) -> Result<L>,
     ) -> Result<MultithreadEventLoopGroup<L>> {
+        self.settings.check()?;
         let threads = match self.threads {
             0 => 2 * thread::available_parallelism().map_or(1, NonZero::get),
             threads => threads,

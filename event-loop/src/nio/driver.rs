@@ -5,10 +5,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use mio::Waker;
-use nioxide_executor_core::{DriverWaker, IoDriver};
+use nioxide_executor_core::IoDriver;
 
-use super::backend::NioBackend;
-use super::replaceable_waker::{ReplaceableWaker, Signal};
+use super::io::NioBackend;
+use super::replaceable_waker::Signal;
 use super::{SelectStrategy, Turn};
 use crate::current::{self, CurrentLoop};
 use crate::{Error, EventLoopHandle, Result, Select};
@@ -77,12 +77,6 @@ impl Drop for NioDriver {
     fn drop(&mut self) {
         current::set(None);
         BACKEND.take();
-    }
-}
-
-impl DriverWaker for ReplaceableWaker<Waker> {
-    fn wake(&self) {
-        ReplaceableWaker::wake(self);
     }
 }
 

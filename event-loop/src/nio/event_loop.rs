@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use mio::Interest;
 
-use super::backend::{NioBackend, log_panic, shut_down};
 use super::driver::{self, NioDriver};
+use super::io::{NioBackend, NioIo};
 use super::poller::Poller;
 use super::replaceable_waker::ReplaceableWaker;
 use super::{NioTask, NioTaskHandle};
 use crate::event_loop::delegate_to_handle;
 use crate::settings::Settings;
+use crate::sockets::{log_panic, shut_down};
 use crate::{
     Backend, Error, ErrorKind, EventExecutor, EventLoopHandle, ExecutorBuilder, PromiseFuture,
     Result,
@@ -30,7 +31,8 @@ pub(crate) fn open(executor: &ExecutorBuilder, settings: &Settings) -> Result<Ev
     let (waker, settings) = (Arc::new(ReplaceableWaker::new(waker)), settings.clone());
     EventLoopHandle::build(Backend::Nio, executor, waker.clone(), move |handle| {
         let strategy = settings.nio.new_strategy.as_ref().map(|new_strategy| new_strategy());
-        let backend = NioBackend::new(poller, waker, handle.counters(), settings);
+        let io = NioIo::new(poller, waker, settings.nio);
+        let backend = NioBackend::new(io, handle.counters(), settings.max_lingering);
         Ok(NioDriver::enter(handle, backend, strategy))
     })
 }

@@ -1,25 +1,37 @@
 //! The back end on mio.
 //!
 //! `group` and `event_loop` are what other threads hold. On the loop's thread the executor turns a
-//! `driver`, which waits through a `poller` and has the `backend` serve what is ready.
+//! `driver`, which waits through a `poller` and has the loop's sockets served through `io`.
 
-mod backend;
 mod driver;
+mod endpoint;
 mod event_loop;
 mod group;
+mod io;
 mod poller;
-mod replaceable_waker;
+mod rebuild;
+pub(crate) mod replaceable_waker;
 mod selector;
 mod settings;
 mod strategy;
 mod task;
+mod task_entry;
 mod task_handle;
+
+use nioxide_executor_core::DriverWaker;
 
 pub use self::event_loop::NioEventLoop;
 pub(crate) use self::event_loop::open;
 pub use self::group::{NioEventLoopGroup, NioEventLoopGroupBuilder};
+use self::replaceable_waker::{ReplaceableWaker, Signal};
 pub use self::selector::{Selector, SelectorProvider};
 pub(crate) use self::settings::NioSettings;
 pub use self::strategy::{SelectStrategy, Turn};
 pub use self::task::{AfterReady, NioTask, Ready};
 pub use self::task_handle::NioTaskHandle;
+
+impl<S: Signal + Send> DriverWaker for ReplaceableWaker<S> {
+    fn wake(&self) {
+        ReplaceableWaker::wake(self);
+    }
+}

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::backend::NioBackend;
+use super::io::NioBackend;
 use crate::{Error, Select};
 
 /// Decides how each turn of one loop waits for I/O. Any `FnMut(&mut Turn) -> Select` is one.

@@ -8,6 +8,7 @@
 
 use std::ffi::c_int;
 use std::io;
+use std::task::Poll;
 
 #[cfg(all(target_os = "linux", not(mio_unsupported_force_poll_poll)))]
 #[path = "linux.rs"]
@@ -15,8 +16,10 @@ mod platform;
 #[cfg(any(not(target_os = "linux"), mio_unsupported_force_poll_poll))]
 #[path = "portable.rs"]
 mod platform;
+pub(crate) mod stream;
 
-pub(crate) use self::platform::{Alarm, SOCKET_INTEREST, accept, recv, send, unacknowledged};
+pub(crate) use self::platform::{Alarm, SOCKET_INTEREST, accept, recv, unacknowledged};
+pub(crate) use self::stream::{finish_connect, send_batch, send_chunk};
 
 /// Whether a short TCP read or write is followed by a new event, just as `WouldBlock` is. True of
 /// epoll and kqueue; mio's other selectors re-arm only when they see `WouldBlock`.
@@ -39,6 +42,15 @@ pub(crate) const SEND_FLAGS: c_int = libc::MSG_NOSIGNAL;
 /// Windows has no `SIGPIPE`, and on Apple's systems socket2 turns it off for each socket.
 #[cfg(any(not(unix), target_vendor = "apple"))]
 pub(crate) const SEND_FLAGS: c_int = 0;
+
+/// `Pending` for `WouldBlock`.
+#[inline]
+pub(crate) fn unless_blocked<T>(result: io::Result<T>) -> Poll<io::Result<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Poll::Pending,
+        result => Poll::Ready(result),
+    }
+}
 
 /// Whether a non-blocking connect that returned `error` carries on. On Unix `WouldBlock` does not:
 /// it reports a full backlog.

@@ -6,14 +6,16 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
+use bytes::Bytes;
 use nioxide_executor_core::Result;
 use socket2::{SockAddr, Socket};
 
-use super::NioBackend;
+use super::{Endpoint, Io, Sockets};
+use crate::outgoing::consume;
 use crate::seam::{OnConnected, SendBatch, SocketBackend, SocketKey, SocketKind, SocketOwner};
 use crate::sys;
 
-impl SocketBackend for NioBackend {
+impl<I: Io> SocketBackend for Sockets<I> {
     fn register(&self, owner: Rc<dyn SocketOwner>) -> Result<SocketKey> {
         self.add_registration(owner)
     }
@@ -31,7 +33,7 @@ impl SocketBackend for NioBackend {
     }
 
     fn cancel_connect(&self, key: SocketKey) {
-        drop(self.take_connect(key));
+        drop(self.end_connect(key));
     }
 
     fn want_read(&self, key: SocketKey, per_burst: u8) {
@@ -39,11 +41,25 @@ impl SocketBackend for NioBackend {
     }
 
     fn send(&self, key: SocketKey, batch: &mut SendBatch) -> Poll<io::Result<usize>> {
-        self.send_or_park(key, batch)
+        let outcome = self.start_send(key, batch);
+        if let Poll::Ready(Ok(sent)) = outcome {
+            consume(batch, sent);
+        }
+        outcome
+    }
+
+    fn send_chunk(&self, key: SocketKey, chunk: &mut Bytes) -> Poll<io::Result<usize>> {
+        self.start_send(key, chunk)
+    }
+
+    fn is_send_blocked(&self, key: SocketKey) -> bool {
+        let mut table = self.table.borrow_mut();
+        let endpoint = table.registration(key).and_then(|found| found.endpoint.as_ref());
+        endpoint.is_some_and(Endpoint::is_send_blocked)
     }
 
     fn shutdown(&self, key: SocketKey, how: Shutdown) -> io::Result<()> {
-        self.with_endpoint(key, |endpoint| endpoint.shutdown(how))
+        self.with_endpoint(key, |endpoint| endpoint.socket().shutdown(how))
     }
 
     fn with_socket(
@@ -59,7 +75,6 @@ impl SocketBackend for NioBackend {
     }
 
     fn close(&self, key: SocketKey, linger: Option<Duration>) -> Poll<io::Result<()>> {
-        self.close_registration(key, linger);
-        Poll::Ready(Ok(()))
+        self.close_registration(key, linger)
     }
 }

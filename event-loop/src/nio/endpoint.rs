@@ -4,8 +4,7 @@
 //! system call proves that another event is owed. Believing a socket ready costs at worst one
 //! call; believing it drained when it is not would stall it for good.
 
-use std::io::{self, IoSlice};
-use std::net::Shutdown;
+use std::io;
 use std::task::Poll;
 
 use bytes::BytesMut;
@@ -14,15 +13,12 @@ use mio::net::TcpStream;
 use mio::{Registry, Token};
 use socket2::{SockAddr, SockRef, Socket};
 
-use crate::seam::{SendBatch, SocketKind};
+use crate::outgoing::Outgoing;
+use crate::seam::SocketKind;
+use crate::sockets::Endpoint;
 use crate::sys;
 
-/// `IOV_MAX` on Linux, macOS and the BSDs.
-const MOST_CHUNKS: usize = 1024;
-/// Spares a small batch the cost of setting up the whole array.
-const FEW_CHUNKS: usize = 32;
-
-pub(super) struct Endpoint {
+pub(super) struct NioEndpoint {
     /// Holds a socket of any kind. mio's type is used only for registering, and for `try_io`,
     /// through which some selectors learn that they must re-arm.
     source: TcpStream,
@@ -32,9 +28,11 @@ pub(super) struct Endpoint {
     /// Whether a short read or write is as good as `WouldBlock`. Never again after a hang-up, an
     /// error or urgent data, since those hide behind a short read and raise no second event.
     trusts_short_io: bool,
+    /// An index into the back end's parked sends.
+    pub(super) parked_send: Option<u32>,
 }
 
-impl Endpoint {
+impl NioEndpoint {
     /// A new socket almost always has room, and seldom has input. If it does, registering it
     /// raises an event.
     pub(super) fn new(socket: Socket, kind: SocketKind) -> Self {
@@ -44,32 +42,8 @@ impl Endpoint {
             readable: false,
             writable: true,
             trusts_short_io: sys::SHORT_IO_REARMS && kind == SocketKind::TcpStream,
+            parked_send: None,
         }
-    }
-
-    pub(super) fn into_socket(self) -> Socket {
-        std::net::TcpStream::from(self.source).into()
-    }
-
-    pub(super) fn socket(&self) -> SockRef<'_> {
-        SockRef::from(&self.source)
-    }
-
-    pub(super) fn kind(&self) -> SocketKind {
-        self.kind
-    }
-
-    pub(super) fn is_readable(&self) -> bool {
-        self.readable
-    }
-
-    /// For input that may have come since the last wait.
-    pub(super) fn assume_readable(&mut self) {
-        self.readable = true;
-    }
-
-    pub(super) fn is_writable(&self) -> bool {
-        self.writable
     }
 
     /// Registers for both directions, for good: pauses happen in user space.
@@ -119,73 +93,58 @@ impl Endpoint {
         result
     }
 
-    /// Sends the front of `batch`, and makes no call if the socket is known to be full.
+    /// Sends the front of `bytes`, and makes no call if the socket is known to be full.
     #[inline]
-    pub(super) fn send(&mut self, batch: &SendBatch) -> Poll<io::Result<usize>> {
+    pub(super) fn send(&mut self, bytes: &impl Outgoing) -> Poll<io::Result<usize>> {
         if !self.writable {
             return Poll::Pending;
         }
-        let (offered, result) = match batch.len() {
-            1 => {
-                let chunk = &*batch[0];
-                (chunk.len(), self.attempt(|socket| sys::send(socket, chunk)))
-            }
-            ..=FEW_CHUNKS => self.send_gathered::<FEW_CHUNKS>(batch),
-            _ => self.send_gathered::<MOST_CHUNKS>(batch),
-        };
+        let result = self.attempt(|socket| bytes.send_on(socket));
         match result {
-            Poll::Ready(Ok(0)) => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-            Poll::Ready(Ok(sent)) => self.writable = sent == offered || !self.trusts_short_io,
+            Poll::Ready(Ok((_, is_whole))) => self.writable = is_whole || !self.trusts_short_io,
             Poll::Pending => self.writable = false,
             Poll::Ready(Err(_)) => {}
         }
-        result
-    }
-
-    /// Also returns how many bytes it offered. Not inlined, to keep the array off the fast path.
-    #[inline(never)]
-    fn send_gathered<const N: usize>(&self, batch: &SendBatch) -> (usize, Poll<io::Result<usize>>) {
-        let mut slices = [IoSlice::new(&[]); N];
-        let mut offered = 0;
-        for (slice, chunk) in slices.iter_mut().zip(batch) {
-            *slice = IoSlice::new(chunk);
-            offered += chunk.len();
-        }
-        let slices = &slices[..batch.len().min(N)];
-        (offered, self.attempt(|socket| socket.send_vectored_with_flags(slices, sys::SEND_FLAGS)))
-    }
-
-    pub(super) fn shutdown(&self, how: Shutdown) -> io::Result<()> {
-        self.socket().shutdown(how)
-    }
-
-    /// The outcome of a connect. An event alone proves nothing, as it may be spurious.
-    pub(super) fn finish_connect(&self) -> Poll<io::Result<()>> {
-        self.attempt(|socket| {
-            if let Some(error) = socket.take_error()? {
-                return Err(error);
-            }
-            match socket.peer_addr() {
-                Ok(_) => Ok(()),
-                Err(error)
-                    if error.kind() == io::ErrorKind::NotConnected
-                        || sys::connect_is_in_progress(&error) =>
-                {
-                    Err(io::ErrorKind::WouldBlock.into())
-                }
-                Err(error) => Err(error),
-            }
-        })
+        result.map_ok(|(sent, _)| sent)
     }
 
     #[inline]
-    fn attempt<T>(&self, mut call: impl FnMut(&Socket) -> io::Result<T>) -> Poll<io::Result<T>> {
+    pub(super) fn attempt<T>(
+        &self,
+        mut call: impl FnMut(&Socket) -> io::Result<T>,
+    ) -> Poll<io::Result<T>> {
         loop {
             return match self.source.try_io(|| call(&self.socket())) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => Poll::Pending,
-                result => Poll::Ready(result),
+                result => sys::unless_blocked(result),
             };
         }
+    }
+}
+
+impl Endpoint for NioEndpoint {
+    #[inline]
+    fn socket(&self) -> SockRef<'_> {
+        SockRef::from(&self.source)
+    }
+
+    fn into_socket(self) -> Socket {
+        std::net::TcpStream::from(self.source).into()
+    }
+
+    fn kind(&self) -> SocketKind {
+        self.kind
+    }
+
+    fn is_readable(&self) -> bool {
+        self.readable
+    }
+
+    fn has_pending_send(&self) -> bool {
+        self.parked_send.is_some()
+    }
+
+    fn can_resume_send(&self) -> bool {
+        self.has_pending_send() && self.writable
     }
 }

@@ -2,22 +2,18 @@
 
 use std::io;
 use std::rc::Rc;
+use std::task::Poll;
 use std::time::Duration;
 
-use mio::event::Event;
 use nioxide_executor_core::Result;
 use socket2::Socket;
 
-use super::NioBackend;
-use super::endpoint::Endpoint;
-use super::table::{Entry, token};
+use super::{Endpoint, Entry, Io, SendProgress, Sockets};
 use crate::seam::{SocketKey, SocketKind, SocketOwner};
 
-pub(super) struct Registration {
+pub(crate) struct Registration<I: Io> {
     pub(super) owner: Rc<dyn SocketOwner>,
-    pub(super) endpoint: Option<Endpoint>,
-    /// An index into the back end's parked sends.
-    pub(super) parked_send: Option<u32>,
+    pub(super) endpoint: Option<I::Endpoint>,
     /// A read's failure, kept until the owner can hear of it: the kernel reports it only once.
     pub(super) read_error: Option<io::Error>,
     pub(super) reads_per_burst: u8,
@@ -25,16 +21,7 @@ pub(super) struct Registration {
     pub(super) has_told_eof: bool,
 }
 
-impl Registration {
-    /// Returns whether there is now something to do.
-    #[inline]
-    pub(super) fn note(&mut self, event: &Event) -> bool {
-        if let Some(endpoint) = &mut self.endpoint {
-            endpoint.note(event);
-        }
-        self.can_read() || self.can_send()
-    }
-
+impl<I: Io> Registration<I> {
     #[inline]
     pub(super) fn can_read(&self) -> bool {
         self.reads_per_burst > 0 && self.readable_kind().is_some()
@@ -44,25 +31,38 @@ impl Registration {
     #[inline]
     pub(super) fn readable_kind(&self) -> Option<SocketKind> {
         let endpoint = self.endpoint.as_ref()?;
-        (endpoint.is_readable() && !self.is_suspended && !self.has_told_eof)
-            .then_some(endpoint.kind())
+        let has_input = endpoint.is_readable() || self.read_error.is_some();
+        (has_input && !self.is_suspended && !self.has_told_eof).then_some(endpoint.kind())
+    }
+
+    /// Follows every change to what makes input wanted.
+    pub(super) fn pass_on_wish_to_read(&mut self, io: &I) {
+        let is_wanted = self.reads_per_burst > 0 && !self.is_suspended && !self.has_told_eof;
+        if let Some(endpoint) = &mut self.endpoint {
+            io.want_input(endpoint, is_wanted);
+        }
     }
 
     #[inline]
     pub(super) fn can_send(&self) -> bool {
-        self.parked_send.is_some()
-            && !self.is_suspended
-            && self.endpoint.as_ref().is_some_and(Endpoint::is_writable)
+        self.endpoint.as_ref().is_some_and(Endpoint::can_resume_send) && !self.is_suspended
+    }
+
+    #[inline]
+    pub(super) fn resume_send(&mut self, io: &I) -> SendProgress {
+        match (self.can_send(), &mut self.endpoint) {
+            (true, Some(endpoint)) => io.resume_send(endpoint),
+            _ => SendProgress::Unchanged,
+        }
     }
 }
 
-impl NioBackend {
+impl<I: Io> Sockets<I> {
     pub(super) fn add_registration(&self, owner: Rc<dyn SocketOwner>) -> Result<SocketKey> {
         self.ensure_open()?;
         let key = self.table.borrow_mut().insert(Entry::Channel(Registration {
             owner,
             endpoint: None,
-            parked_send: None,
             read_error: None,
             reads_per_burst: 0,
             is_suspended: false,
@@ -84,11 +84,12 @@ impl NioBackend {
         if registration.endpoint.is_some() {
             return Err(io::Error::new(io::ErrorKind::AlreadyExists, "the channel has a socket"));
         }
-        let mut endpoint = Endpoint::new(socket, kind);
+        let mut endpoint = self.io.adopt(socket, kind, key);
         if !registration.is_suspended {
-            endpoint.watch(self.poller.borrow().registry(), token(key))?;
+            self.io.watch(&mut endpoint, key)?;
         }
         registration.endpoint = Some(endpoint);
+        registration.pass_on_wish_to_read(&self.io);
         Ok(())
     }
 
@@ -98,13 +99,13 @@ impl NioBackend {
         if registration.is_suspended == suspend {
             return Ok(());
         }
-        let poller = self.poller.borrow();
         match &mut registration.endpoint {
-            Some(endpoint) if suspend => endpoint.unwatch(poller.registry())?,
-            Some(endpoint) => endpoint.watch(poller.registry(), token(key))?,
+            Some(endpoint) if suspend => self.io.unwatch(endpoint)?,
+            Some(endpoint) => self.io.watch(endpoint, key)?,
             None => {}
         }
         registration.is_suspended = suspend;
+        registration.pass_on_wish_to_read(&self.io);
         if suspend {
             self.counters.channel_left();
         } else {
@@ -114,33 +115,30 @@ impl NioBackend {
         Ok(())
     }
 
-    pub(super) fn close_registration(&self, key: SocketKey, linger: Option<Duration>) {
-        let Some(registration) = self.end_registration(key, linger) else { return };
+    pub(super) fn close_registration(
+        &self,
+        key: SocketKey,
+        linger: Option<Duration>,
+    ) -> Poll<io::Result<()>> {
+        let mut table = self.table.borrow_mut();
+        let Some(registration) = table.registration(key) else { return Poll::Ready(Ok(())) };
+        // This reference keeps the owner from being dropped while the table is borrowed.
+        let owner = registration.owner.clone();
         if !registration.is_suspended {
             self.counters.channel_left();
         }
-        let unsent = registration.parked_send.map(|parked| self.unpark(parked));
-        // The socket closes before the destructors of the owner and its messages can run.
-        drop(registration.endpoint);
-        drop((unsent, registration.owner));
-    }
-
-    fn end_registration(&self, key: SocketKey, linger: Option<Duration>) -> Option<Registration> {
-        self.table.borrow_mut().registration(key)?;
-        if let Some(registration) = linger.and_then(|time| self.start_lingering(key, time)) {
-            return Some(registration);
+        drop(table);
+        if linger.and_then(|time| self.start_lingering(key, time)).is_some() {
+            return Poll::Ready(Ok(()));
         }
-        match self.table.borrow_mut().remove(key) {
-            Some(Entry::Channel(registration)) => Some(registration),
-            _ => None,
-        }
+        self.close_entry(key, Some(owner.clone())).map_or(Poll::Ready(Ok(())), |(_, closed)| closed)
     }
 
     /// Calls `visit`, which must not run user code that makes requests, with the table borrowed.
     pub(super) fn with_endpoint<T>(
         &self,
         key: SocketKey,
-        visit: impl FnOnce(&Endpoint) -> io::Result<T>,
+        visit: impl FnOnce(&I::Endpoint) -> io::Result<T>,
     ) -> io::Result<T> {
         let mut table = self.table.borrow_mut();
         let endpoint = table.registration(key).and_then(|found| found.endpoint.as_ref());

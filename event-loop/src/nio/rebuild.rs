@@ -5,10 +5,10 @@ use std::mem;
 use mio::Registry;
 use nioxide_executor_core::{Error, ErrorKind, Result};
 
-use super::NioBackend;
-use super::table::{Entry, token};
-use crate::nio::poller::Poller;
+use super::io::{NioBackend, token};
+use super::poller::Poller;
 use crate::seam::SocketKey;
+use crate::sockets::Entry;
 
 /// One or two early returns are ordinary, so a lower threshold turns rebuilding off.
 const LOWEST_THRESHOLD: u32 = 3;
@@ -16,8 +16,8 @@ const LOWEST_THRESHOLD: u32 = 3;
 impl NioBackend {
     #[inline]
     pub(super) fn replace_selector_if_broken(&self, has_failed: bool) {
-        let threshold = self.settings.nio.rebuild_threshold;
-        let early_returns = self.poller.borrow().early_returns();
+        let threshold = self.io.settings.rebuild_threshold;
+        let early_returns = self.io.poller.borrow().early_returns();
         if has_failed {
             tracing::warn!("the selector failed; rebuilding it");
         } else if early_returns >= threshold && threshold >= LOWEST_THRESHOLD {
@@ -25,7 +25,7 @@ impl NioBackend {
         } else {
             return;
         }
-        self.poller.borrow_mut().forgive_early_returns();
+        self.io.poller.borrow_mut().forgive_early_returns();
         if let Err(error) = self.rebuild_selector() {
             tracing::warn!(%error, "keeping the old selector");
         }
@@ -34,11 +34,11 @@ impl NioBackend {
     /// Tokens and remembered readiness stay as they are, and the new selector reports whatever is
     /// ready as it is registered. So an event that dies with the old one is not missed.
     #[cold]
-    pub(in crate::nio) fn rebuild_selector(&self) -> Result<()> {
+    pub(super) fn rebuild_selector(&self) -> Result<()> {
         self.ensure_open()?;
-        let (fresh, waker) = Poller::open(&*self.settings.nio.provider)?;
-        let old = mem::replace(&mut *self.poller.borrow_mut(), fresh);
-        self.waker.replace(waker);
+        let (fresh, waker) = Poller::open(&*self.io.settings.provider)?;
+        let old = mem::replace(&mut *self.io.poller.borrow_mut(), fresh);
+        self.io.waker.replace(waker);
 
         // Nobody is told until all have moved, so that no callback finds the table half done.
         let keys = self.table.borrow().keys();
@@ -57,20 +57,15 @@ impl NioBackend {
     fn move_entry(&self, key: SocketKey, old: &Registry) -> Result<()> {
         let mut table = self.table.borrow_mut();
         let endpoint = match table.get(key) {
-            Some(Entry::Channel(registration)) if !registration.is_suspended => {
-                registration.endpoint.as_mut()
-            }
-            Some(Entry::Connecting(connecting)) => Some(&mut connecting.endpoint),
-            Some(Entry::Lingering(lingering)) => Some(&mut lingering.endpoint),
-            Some(Entry::Task(_)) => {
+            Some(Entry::Guest(_)) => {
                 drop(table);
                 return self.move_task(key, old);
             }
-            Some(Entry::Channel(_)) | None => None,
+            entry => entry.filter(|entry| !entry.is_suspended()).and_then(Entry::endpoint),
         };
         let Some(endpoint) = endpoint else { return Ok(()) };
         // A broken selector may refuse. mio forgets the association all the same.
         let _ = endpoint.unwatch(old);
-        Ok(endpoint.watch(self.poller.borrow().registry(), token(key))?)
+        Ok(endpoint.watch(self.io.poller.borrow().registry(), token(key))?)
     }
 }

@@ -2,8 +2,7 @@
 
 use nioxide_executor_core::{Error, ErrorKind, Result};
 
-use super::table::Entry;
-use super::{NioBackend, log_panic};
+use super::{Endpoint, Entry, Io, Sockets, log_panic};
 use crate::seam::{SocketKey, SocketKind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,10 +13,10 @@ pub(super) enum Phase {
     Closed,
 }
 
-impl NioBackend {
+impl<I: Io> Sockets<I> {
     /// Tells whoever has not been told, and returns whether all have gone. Connects are not waited
     /// for: the channels that started them are.
-    pub(in crate::nio) fn wind_down(&self) -> bool {
+    pub(crate) fn wind_down(&self) -> bool {
         if self.phase.get() == Phase::Running {
             self.phase.set(Phase::WindingDown);
             self.untold.replace(self.table.borrow().keys());
@@ -30,7 +29,8 @@ impl NioBackend {
         self.table.borrow().entries().all(|entry| matches!(entry, Entry::Connecting(_)))
     }
 
-    pub(in crate::nio) fn close_all(&self) {
+    /// What is left afterwards is sockets whose close is pending.
+    pub(crate) fn close_all(&self) {
         self.phase.set(Phase::Closed);
         self.untold.take();
         let cause = shut_down();
@@ -38,17 +38,17 @@ impl NioBackend {
         // Channels go before connects, so that each can cancel its own.
         keys.sort_by_cached_key(|&key| self.table.borrow_mut().registration(key).is_none());
         for key in keys {
-            self.unregister_task(key, None);
+            I::dismiss_guest(self, key, None);
             self.evict(key, &cause);
         }
     }
 
-    pub(super) fn ensure_open(&self) -> Result<()> {
+    pub(crate) fn ensure_open(&self) -> Result<()> {
         if self.phase.get() == Phase::Closed { Err(shut_down()) } else { Ok(()) }
     }
 
     /// A request never calls back, so the news waits for the next pass.
-    pub(super) fn tell_if_shutting_down(&self, newcomer: SocketKey) {
+    pub(crate) fn tell_if_shutting_down(&self, newcomer: SocketKey) {
         if self.phase.get() == Phase::WindingDown {
             self.untold.borrow_mut().push(newcomer);
         }
@@ -66,11 +66,11 @@ impl NioBackend {
         } else {
             // Each of these passes over an entry of another kind.
             self.serve_lingering(key);
-            self.unregister_task(key, None);
+            I::dismiss_guest(self, key, None);
         }
     }
 }
 
-pub(in crate::nio) fn shut_down() -> Error {
+pub(crate) fn shut_down() -> Error {
     Error::new(ErrorKind::Shutdown, "the event loop has shut down")
 }

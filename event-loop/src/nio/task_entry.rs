@@ -3,15 +3,16 @@
 //! A task's source is user code as much as the task is, so a task leaves the table for every call.
 
 use std::mem;
+use std::panic::{self, AssertUnwindSafe};
 
 use mio::event::Event;
 use mio::{Interest, Registry};
 use nioxide_executor_core::{Error, ErrorKind, Result};
 
-use super::table::{Entry, token};
-use super::{NioBackend, catch_panic, log_panic};
-use crate::nio::{AfterReady, NioTask, Ready};
+use super::io::{NioBackend, token};
+use super::{AfterReady, NioTask, Ready};
 use crate::seam::SocketKey;
+use crate::sockets::{Entry, log_panic};
 
 pub(super) struct TaskEntry {
     /// `None` during a call.
@@ -29,17 +30,17 @@ impl TaskEntry {
 
 impl NioBackend {
     /// On failure the task is told why, which also hands its source back.
-    pub(in crate::nio) fn register_task(
+    pub(super) fn register_task(
         &self,
         task: Box<dyn NioTask>,
         interest: Interest,
     ) -> Result<SocketKey> {
         let entry = TaskEntry { task: Some(task), interest, ready: Ready::NONE };
-        let key = self.table.borrow_mut().insert(Entry::Task(entry));
+        let key = self.table.borrow_mut().insert(Entry::Guest(entry));
         let registered = self.call_task(key, |task, _| {
             self.ensure_open()?;
             ensure_supported(interest)?;
-            Ok(self.poller.borrow().registry().register(task.source(), token(key), interest)?)
+            Ok(self.io.poller.borrow().registry().register(task.source(), token(key), interest)?)
         });
         if let Err(cause) = registered {
             // Not deregistered: the source may have been refused for being registered already.
@@ -52,10 +53,10 @@ impl NioBackend {
         Ok(key)
     }
 
-    pub(in crate::nio) fn set_task_interest(&self, key: SocketKey, to: Interest) -> Result<()> {
+    pub(super) fn set_task_interest(&self, key: SocketKey, to: Interest) -> Result<()> {
         ensure_supported(to)?;
         self.call_task(key, |task, _| {
-            Ok(self.poller.borrow().registry().reregister(task.source(), token(key), to)?)
+            Ok(self.io.poller.borrow().registry().reregister(task.source(), token(key), to)?)
         })?;
         self.with_task_entry(key, |entry| entry.interest = to);
         Ok(())
@@ -78,15 +79,17 @@ impl NioBackend {
     pub(super) fn move_task(&self, key: SocketKey, old: &Registry) -> Result<()> {
         self.call_task(key, |task, interest| {
             let _ = old.deregister(task.source());
-            Ok(self.poller.borrow().registry().register(task.source(), token(key), interest)?)
+            Ok(self.io.poller.borrow().registry().register(task.source(), token(key), interest)?)
         })
     }
 
     /// Does nothing unless `key` names a task.
-    pub(in crate::nio) fn unregister_task(&self, key: SocketKey, cause: Option<Error>) {
+    pub(super) fn unregister_task(&self, key: SocketKey, cause: Option<Error>) {
         let Some(mut task) = self.take_task(key) else { return };
         // Fails only if the source is off the selector already.
-        log_panic("a NioTask", || drop(self.poller.borrow().registry().deregister(task.source())));
+        log_panic("a NioTask", || {
+            drop(self.io.poller.borrow().registry().deregister(task.source()))
+        });
         log_panic("a NioTask", || task.channel_unregistered(cause));
     }
 
@@ -106,14 +109,15 @@ impl NioBackend {
         let Some((mut task, interest)) = lent.flatten() else {
             return Err(Error::new(ErrorKind::NotRegistered, "the NioTask is not registered"));
         };
-        let result = catch_panic(|| call(&mut *task, interest));
+        let result = panic::catch_unwind(AssertUnwindSafe(|| call(&mut *task, interest)))
+            .unwrap_or_else(|payload| Err(Error::from_panic(&*payload)));
         self.with_task_entry(key, |entry| entry.task = Some(task));
         result
     }
 
     fn with_task_entry<T>(&self, key: SocketKey, f: impl FnOnce(&mut TaskEntry) -> T) -> Option<T> {
         match self.table.borrow_mut().get(key)? {
-            Entry::Task(entry) => Some(f(entry)),
+            Entry::Guest(entry) => Some(f(entry)),
             _ => None,
         }
     }

@@ -1,0 +1,46 @@
+//! Sends, and the news of those that were pending.
+
+use std::io;
+use std::task::Poll;
+
+use super::{Endpoint, Io, SendProgress, Sockets};
+use crate::outgoing::Outgoing;
+use crate::seam::{SocketKey, SocketOwner};
+
+impl<I: Io> Sockets<I> {
+    #[inline]
+    pub(super) fn start_send(
+        &self,
+        key: SocketKey,
+        bytes: &mut impl Outgoing,
+    ) -> Poll<io::Result<usize>> {
+        let mut table = self.table.borrow_mut();
+        match table.registration(key).and_then(|found| found.endpoint.as_mut()) {
+            None => Poll::Ready(Err(io::ErrorKind::NotConnected.into())),
+            Some(endpoint) if endpoint.has_pending_send() => {
+                Poll::Ready(Err(io::Error::other("the channel has a send pending")))
+            }
+            Some(endpoint) => self.io.send(endpoint, bytes),
+        }
+    }
+
+    #[inline]
+    pub(super) fn report_send(
+        &self,
+        key: SocketKey,
+        progress: SendProgress,
+        owner: &dyn SocketOwner,
+    ) {
+        match progress {
+            SendProgress::Done(bytes, result) => {
+                let rest = bytes.after(*result.as_ref().unwrap_or(&0));
+                // Dropping the sent chunks can run a destructor, which may have closed the channel.
+                if self.table.borrow_mut().registration(key).is_some() {
+                    owner.sent(rest, result);
+                }
+            }
+            SendProgress::Blocked => owner.send_blocked(),
+            SendProgress::Unchanged => {}
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Moving bytes by asking the ring, each request passed to the module that does the work.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+use std::task::Poll;
+
+use bytes::Bytes;
+use slab::Slab;
+use socket2::{SockAddr, Socket};
+
+use super::driver::Doorbell;
+use super::endpoint::UringEndpoint;
+use super::inbox::Arrivals;
+use super::ring::{Arrival, Repeat, Ring};
+use crate::nio::replaceable_waker::ReplaceableWaker;
+use crate::outgoing::{Outgoing, Unsent};
+use crate::seam::{SocketKey, SocketKind};
+use crate::sockets::{Endpoint, Input, Io, SendProgress, Sockets, index};
+use crate::sys;
+
+pub(super) type UringBackend = Sockets<UringIo>;
+
+pub(super) struct UringIo {
+    pub(super) reactor: RefCell<Reactor>,
+    waker: Arc<ReplaceableWaker<Doorbell>>,
+}
+
+/// The ring, and what waits on either side of it.
+pub(super) struct Reactor {
+    pub(super) ring: Ring,
+    pub(super) arrivals: Arrivals,
+    /// The slots whose receive or accept may have to start or stop.
+    pub(super) unreconciled: Vec<u32>,
+    /// The slots whose receive found no buffer, oldest first.
+    pub(super) starved: VecDeque<u32>,
+    pub(super) blocked_sends: Slab<Unsent>,
+    /// Whether this turn serves at most one socket, and has not sent yet.
+    pub(super) expects_one_send: bool,
+}
+
+impl UringIo {
+    pub(super) fn new(ring: Ring, waker: Arc<ReplaceableWaker<Doorbell>>) -> Self {
+        let reactor = Reactor {
+            ring,
+            arrivals: Arrivals::default(),
+            unreconciled: Vec::new(),
+            starved: VecDeque::new(),
+            blocked_sends: Slab::new(),
+            expects_one_send: false,
+        };
+        Self { reactor: RefCell::new(reactor), waker }
+    }
+
+    pub(super) fn has_starved_streams(&self) -> bool {
+        !self.reactor.borrow().starved.is_empty()
+    }
+}
+
+impl Reactor {
+    /// Polls for room to send, unless that is under way.
+    pub(super) fn poll(&mut self, endpoint: &mut UringEndpoint, repeat: Repeat) {
+        if !endpoint.is_polled {
+            endpoint.is_polled = true;
+            self.ring.poll(endpoint.descriptor(), endpoint.slot, repeat);
+        }
+    }
+}
+
+impl Io for UringIo {
+    type Endpoint = UringEndpoint;
+    type Guest = Infallible;
+
+    fn adopt(&self, socket: Socket, kind: SocketKind, key: SocketKey) -> UringEndpoint {
+        UringEndpoint::new(socket, kind, index(key) as u32)
+    }
+
+    /// A socket that has sent its FIN always counts as writable, so every change fires the poll.
+    fn watch_state(&self, endpoint: &mut UringEndpoint) {
+        self.reactor.borrow_mut().poll(endpoint, Repeat::UntilCancelled);
+    }
+
+    fn watch_connect(&self, endpoint: &mut UringEndpoint) {
+        self.reactor.borrow_mut().poll(endpoint, Repeat::Once);
+    }
+
+    fn finish_connect(&self, endpoint: &mut UringEndpoint) -> Poll<io::Result<()>> {
+        if endpoint.is_polled {
+            return Poll::Pending;
+        }
+        sys::unless_blocked(sys::finish_connect(&endpoint.socket()))
+    }
+
+    fn want_input(&self, endpoint: &mut UringEndpoint, is_wanted: bool) {
+        endpoint.wants_input = is_wanted;
+        self.reactor.borrow_mut().reconcile_later(endpoint);
+    }
+
+    #[inline]
+    fn receive(&self, stream: &mut UringEndpoint) -> Input<Bytes> {
+        match self.reactor.borrow_mut().take_arrival(stream) {
+            Some(Arrival::Bytes(bytes)) => Input::Item(bytes),
+            Some(Arrival::Eof) => Input::Eof,
+            Some(Arrival::Failure(error)) => Input::Failed(error),
+            Some(Arrival::Connection(_)) | None => Input::Nothing,
+        }
+    }
+
+    fn accept(&self, listener: &mut UringEndpoint) -> Input<(Socket, SockAddr)> {
+        match self.reactor.borrow_mut().take_arrival(listener) {
+            // A multishot accept has nowhere to put the addresses.
+            Some(Arrival::Connection(socket)) => {
+                peer_of(&socket).map_or(Input::Nothing, |peer| Input::Item((socket, peer)))
+            }
+            Some(Arrival::Failure(error)) if !sys::accept_lost_one_connection(&error) => {
+                Input::Failed(error)
+            }
+            _ => Input::Nothing,
+        }
+    }
+
+    #[inline]
+    fn send(
+        &self,
+        stream: &mut UringEndpoint,
+        bytes: &mut impl Outgoing,
+    ) -> Poll<io::Result<usize>> {
+        self.reactor.borrow_mut().send(stream, bytes)
+    }
+
+    #[inline]
+    fn resume_send(&self, stream: &mut UringEndpoint) -> SendProgress {
+        self.reactor.borrow_mut().resume_send(stream)
+    }
+
+    fn take_unsent(&self, stream: &mut UringEndpoint) -> Option<Unsent> {
+        self.reactor.borrow_mut().take_unsent(stream)
+    }
+
+    /// Closing a descriptor ends none of its operations, which hold on to the socket themselves.
+    /// The close goes through the ring too, so that no entry queued before it can meet another
+    /// socket under the same number.
+    fn close(&self, endpoint: &mut UringEndpoint) -> Poll<io::Result<()>> {
+        let reactor = &mut *self.reactor.borrow_mut();
+        if let Some(socket) = endpoint.socket.take() {
+            endpoint.wants_input = false;
+            reactor.reconcile(endpoint);
+            if endpoint.is_polled {
+                reactor.ring.cancel_poll(endpoint.slot);
+            }
+            reactor.ring.close(socket, endpoint.slot);
+        }
+        // This also closes the connections that an accept brought in too late.
+        while reactor.arrivals.pop(&mut endpoint.inbox).is_some() {}
+        match endpoint.closed.filter(|_| !endpoint.is_busy()) {
+            None => Poll::Pending,
+            Some(0) => Poll::Ready(Ok(())),
+            Some(code) => Poll::Ready(Err(io::Error::from_raw_os_error(-i32::from(code)))),
+        }
+    }
+}
+
+impl Drop for UringIo {
+    fn drop(&mut self) {
+        self.waker.close();
+    }
+}
+
+/// Also for a connection that has been reset, whose last bytes can still be read. `getpeername`
+/// refuses such a one, and `SO_PEERNAME` does not, but must be told the address's exact length.
+fn peer_of(socket: &Socket) -> io::Result<SockAddr> {
+    socket.peer_addr().or_else(|_| {
+        let (descriptor, exact_len) = (socket.as_raw_fd(), socket.local_addr()?.len());
+        // SAFETY: the storage holds an address of any family, the call writes at most `exact_len`
+        // bytes to it, and on success those are a whole address of the length left in `len`.
+        let ((), peer) = unsafe {
+            SockAddr::try_init(|storage, len| {
+                *len = exact_len;
+                let (level, name) = (libc::SOL_SOCKET, libc::SO_PEERNAME);
+                match libc::getsockopt(descriptor, level, name, storage.cast(), len) {
+                    0 => Ok(()),
+                    _ => Err(io::Error::last_os_error()),
+                }
+            })
+        }?;
+        Ok(peer)
+    })
+}

@@ -1,0 +1,113 @@
+//! The submission and completion queues, and the system call between them.
+
+use std::collections::VecDeque;
+use std::io;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use io_uring::types::{SubmitArgs, Timespec};
+use io_uring::{EnterFlags, IoUring, cqueue, squeue};
+
+/// Together the queues lock about 100 KiB. Neither is a limit: submissions beyond the one wait in
+/// `overflow`, and the kernel keeps completions beyond the other.
+const SUBMISSIONS: u32 = 512;
+const COMPLETIONS: u32 = 4096;
+
+pub(super) struct Queue {
+    uring: IoUring,
+    overflow: VecDeque<squeue::Entry>,
+    wait_flags: EnterFlags,
+    on_one_thread: PhantomData<*const ()>,
+}
+
+impl Queue {
+    /// The ring starts disabled, since the thread that enables it becomes its single issuer.
+    pub(super) fn set_up() -> io::Result<IoUring> {
+        let uring = IoUring::builder()
+            .setup_r_disabled()
+            .setup_single_issuer()
+            .setup_defer_taskrun()
+            .setup_taskrun_flag()
+            .setup_submit_all()
+            .setup_cqsize(COMPLETIONS)
+            .build(SUBMISSIONS)?;
+        // A filter may allow the setup and deny the entry, which a disabled ring refuses otherwise.
+        match uring.submit() {
+            Err(error) if error.raw_os_error() != Some(libc::EBADFD) => Err(error),
+            _ => Ok(uring),
+        }
+    }
+
+    pub(super) fn enable(uring: IoUring) -> io::Result<Self> {
+        uring.submitter().register_enable_rings()?;
+        // Without this flag the kernel counts an idle loop as waiting for a disk.
+        let mut wait_flags = EnterFlags::GETEVENTS;
+        wait_flags.set(EnterFlags::NO_IOWAIT, uring.params().is_feature_no_iowait());
+        Ok(Self { uring, overflow: VecDeque::new(), wait_flags, on_one_thread: PhantomData })
+    }
+
+    /// # Safety
+    ///
+    /// Whatever memory `entry` names must stay valid until its last completion.
+    #[inline]
+    pub(super) unsafe fn push(&mut self, entry: squeue::Entry) {
+        // SAFETY: the caller's promise.
+        if !self.overflow.is_empty() || unsafe { self.uring.submission().push(&entry) }.is_err() {
+            self.overflow.push_back(entry);
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&mut self) -> bool {
+        self.uring.submission().is_empty()
+    }
+
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<cqueue::Entry> {
+        self.uring.completion().next()
+    }
+
+    pub(super) fn enter(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        match self.submit_overflow().and_then(|()| self.submit_and_wait(timeout)) {
+            // A timeout, a signal, or a kernel that wants its completions taken first.
+            Err(error)
+                if matches!(
+                    error.raw_os_error(),
+                    Some(libc::ETIME | libc::EINTR | libc::EBUSY)
+                ) =>
+            {
+                Ok(())
+            }
+            entered => entered,
+        }
+    }
+
+    fn submit_overflow(&mut self) -> io::Result<()> {
+        while !self.overflow.is_empty() {
+            self.uring.submit()?;
+            let mut queue = self.uring.submission();
+            // SAFETY: whoever pushed the entry has vouched for it.
+            while self.overflow.pop_front_if(|entry| unsafe { queue.push(entry) }.is_ok()).is_some()
+            {
+            }
+        }
+        Ok(())
+    }
+
+    fn submit_and_wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        let queue = self.uring.submission();
+        let queued = queue.len() as u32;
+        let may_block = timeout != Some(Duration::ZERO);
+        if !(may_block || queued > 0 || queue.taskrun() || queue.cq_overflow()) {
+            return Ok(());
+        }
+        drop(queue);
+        let limit = timeout.filter(|_| may_block).map(Timespec::from);
+        let arguments = limit.as_ref().map(|limit| SubmitArgs::new().timespec(limit));
+        let mut flags = self.wait_flags;
+        flags.set(EnterFlags::EXT_ARG, arguments.is_some());
+        let (submitter, wanted) = (self.uring.submitter(), u32::from(may_block));
+        // SAFETY: the flags announce the arguments if there are any, and these outlive the call.
+        unsafe { submitter.enter(queued, wanted, flags.bits(), arguments.as_ref()) }.map(drop)
+    }
+}
