@@ -122,7 +122,7 @@ macro_rules! call_lifetime_callbacks {
 
 macro_rules! call_inbound_callbacks {
     () => {
-        #[inline]
+        #[inline(always)]
         fn read(&mut self, ctx: &mut ContextOf<Self>, message: H::In) -> Result<()> {
             self.0.channel_read(ctx, message)
         }
@@ -259,7 +259,7 @@ where
         &mut self.no_handler
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, ctx: &mut ContextOf<Self>, message: In) -> Result<()> {
         (self.read)(ctx, message)
     }

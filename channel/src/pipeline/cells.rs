@@ -49,8 +49,13 @@ impl<T> Queue<T> {
         self.0.set(Some(items));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pop(&self) -> Option<T> {
+        if self.is_empty() { None } else { self.pop_front() }
+    }
+
+    #[cold]
+    fn pop_front(&self) -> Option<T> {
         let mut items = self.0.take()?;
         let item = items.pop_front();
         self.0.set(Some(items).filter(|items| !items.is_empty()));

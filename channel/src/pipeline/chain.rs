@@ -150,6 +150,12 @@ impl LocalChannel {
         }
     }
 
+    /// Whether no stage has a say in a flush, or a write in its mailbox that one must follow.
+    #[inline]
+    pub(crate) fn flush_may_skip_stages(&self) -> bool {
+        !self.chain.wants_operations.get() && self.handle().flow().is_clear()
+    }
+
     /// Asks for a read, through the pipeline if anything there may have a say.
     #[inline]
     pub(crate) fn start_read(&self) {

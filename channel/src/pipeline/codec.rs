@@ -76,7 +76,7 @@ impl Input {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn pull<D: Decoder>(
         &mut self,
         decoder: &mut D,
@@ -195,7 +195,7 @@ macro_rules! decoding {
             Ok(())
         }
 
-        #[inline]
+        #[inline(always)]
         fn pull(&mut self, base: &StageBase) -> Option<Inbound<Self::Next>> {
             self.1.pull(&mut self.0, base)
         }
@@ -217,14 +217,18 @@ macro_rules! encoding {
         const TAKES_WRITES: bool = true;
         const WANTS_OPERATIONS: bool = false;
 
-        #[inline]
+        #[inline(always)]
         fn write(
             &mut self,
             ctx: &mut ContextOf<Self>,
             message: Self::Write,
             promise: ChannelPromise,
         ) -> Result<()> {
-            ctx.write_encoded(promise, |output| self.0.encode(message, output))
+            ctx.write_encoded(
+                promise,
+                #[inline(always)]
+                |output| self.0.encode(message, output),
+            )
         }
 
         fn size_hint(message: &Self::Write) -> usize {

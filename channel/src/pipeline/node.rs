@@ -15,7 +15,7 @@ use super::cells::Queue;
 use super::place::Place;
 use super::stage::{Feeder, Ports, Reads, Stage, StageBase, StageState, Writes, typed};
 use super::tasks::{Calls, Task};
-use super::{AnyOutlet, ChannelPromise, Event, HandlerContext, Inbound, Operation};
+use super::{AnyOutlet, ChannelPromise, Event, HandlerContext, Operation};
 use crate::transport::LocalChannel;
 
 pub(crate) struct Node<B: Behaviour> {
@@ -45,7 +45,7 @@ impl<B: Behaviour> Node<B> {
     }
 
     /// One stay of the handler on the stack: `call`, and then its mail.
-    #[inline]
+    #[inline(always)]
     fn run(&self, call: impl FnOnce(&mut B, &mut ContextOf<B>)) {
         let base = &self.place.base;
         base.state.set(StageState::Running);
@@ -176,7 +176,7 @@ impl<B: Behaviour> Node<B> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_write(
         behaviour: &mut B,
         ctx: &mut ContextOf<B>,
@@ -215,19 +215,40 @@ impl<B: Behaviour> Node<B> {
     }
 
     /// Delivers what is held, and then what a decoder can make of its input.
-    #[inline]
     fn pump(&self) -> bool {
-        self.place.pump(None, || if B::IS_PULLED { self.pull() } else { None })
+        let channel = &*self.place.base.channel;
+        self.place.outlet.pump_with(|| {
+            let mut delivered = false;
+            while channel.may_deliver() && self.deliver_next() {
+                delivered = true;
+            }
+            delivered
+        })
     }
 
-    #[inline]
-    fn pull(&self) -> Option<Inbound<B::Next>> {
-        if !self.is_idle() {
-            return None;
+    #[inline(always)]
+    fn deliver_next(&self) -> bool {
+        let base = &self.place.base;
+        if self.place.outlet.is_holding() || !B::IS_PULLED {
+            return self.place.deliver_held();
         }
-        let mut pulled = None;
-        self.run(|behaviour, _| pulled = behaviour.pull(&self.place.base));
-        pulled
+        if !self.is_idle() {
+            return false;
+        }
+        // A decoder gets no context, so one is made only if something came for it meanwhile.
+        base.state.set(StageState::Running);
+        let pulled = self.behaviour.borrow_mut().pull(base);
+        if base.has_mail.get() || base.retiring.get() {
+            self.finish_interrupted_pull();
+        } else {
+            base.state.set(StageState::Idle);
+        }
+        pulled.map(|item| self.place.deliver(item)).is_some()
+    }
+
+    #[cold]
+    fn finish_interrupted_pull(&self) {
+        self.run(|_, _| {});
     }
 
     fn leave_to_heirs(&self) {

@@ -36,28 +36,16 @@ impl<T: 'static> Outlet<T> {
         self.held.pop()
     }
 
-    /// Delivers what `source` yields, one at a time, and says whether it yielded anything. Called
-    /// from within one of those deliveries, it leaves the work to the outer call.
-    #[inline]
-    pub(crate) fn pump(
-        &self,
-        channel: &LocalChannel,
-        mut source: impl FnMut() -> Option<Inbound<T>>,
-        pass_event: impl Fn(Event),
-    ) -> bool {
+    /// Runs `deliver`, a loop of deliveries. Called from within one of those, it leaves the work to
+    /// the outer call.
+    #[inline(always)]
+    pub(crate) fn pump_with<R: Default>(&self, deliver: impl FnOnce() -> R) -> R {
         if self.pumping.replace(true) {
-            return false;
+            return R::default();
         }
-        let mut delivered = false;
-        while let Some(item) = source() {
-            delivered = true;
-            match item {
-                Inbound::Message(message) => self.deliver(channel, message),
-                Inbound::Event(event) => pass_event(event),
-            }
-        }
+        let outcome = deliver();
         self.pumping.set(false);
-        delivered
+        outcome
     }
 
     pub(crate) fn is_pumping(&self) -> bool {

@@ -35,7 +35,7 @@ impl<Next: 'static, Out: 'static> Place<Next, Out> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pass_write(&self, message: Out, promise: ChannelPromise) {
         match self.writes.get() {
             Some(stage) => stage.write(message, promise),
@@ -43,21 +43,33 @@ impl<Next: 'static, Out: 'static> Place<Next, Out> {
         }
     }
 
-    /// Delivers `first`, then what is held, then what `pull` yields, until the channel pauses.
+    #[inline(always)]
+    pub(crate) fn deliver(&self, item: Inbound<Next>) {
+        match item {
+            Inbound::Message(message) => self.outlet.deliver(&self.base.channel, message),
+            Inbound::Event(event) => self.base.pass_event(event),
+        }
+    }
+
+    /// Delivers the oldest of what is held, and says whether there was any.
+    #[inline(never)]
+    pub(crate) fn deliver_held(&self) -> bool {
+        self.outlet.take_held().map(|item| self.deliver(item)).is_some()
+    }
+
+    /// Delivers `first`, and then what is held until the channel pauses.
     #[inline]
-    pub(crate) fn pump(
-        &self,
-        mut first: Option<Inbound<Next>>,
-        mut pull: impl FnMut() -> Option<Inbound<Next>>,
-    ) -> bool {
-        let channel = &*self.base.channel;
-        let mut rest = || channel.may_deliver().then(|| self.outlet.take_held().or_else(&mut pull));
-        self.outlet.pump(channel, || first.take().or_else(|| rest()?), |e| self.base.pass_event(e))
+    pub(crate) fn pump(&self, first: Option<Inbound<Next>>) {
+        self.outlet.pump_with(|| {
+            first.into_iter().for_each(|item| self.deliver(item));
+            while self.outlet.is_holding() && self.base.channel.may_deliver() {
+                self.deliver_held();
+            }
+        });
     }
 
     /// Delivers what is held in spite of a pause, for a stage that has nobody to leave it to.
     pub(crate) fn pump_regardless(&self) {
-        let channel = &*self.base.channel;
-        self.outlet.pump(channel, || self.outlet.take_held(), |event| self.base.pass_event(event));
+        self.outlet.pump_with(|| while self.deliver_held() {});
     }
 }

@@ -14,27 +14,28 @@ use super::Host;
 use super::outbound_buffer::OutboundBuffer;
 use crate::ChannelPromise;
 
-#[derive(Default)]
 pub(super) enum Backlog {
-    #[default]
-    Empty,
-    /// One write without a promise, of at least a byte.
-    Lone {
-        is_flushed: bool,
-        chunk: Bytes,
-    },
-    /// A lone write of this length, which the back end has taken.
-    InFlight(usize),
+    Lone(Lone),
     Buffer(Box<OutboundBuffer>),
 }
 
+/// At most one write, which has no promise.
+#[derive(Default)]
+pub(super) struct Lone {
+    /// Gone while the back end has it.
+    chunk: Option<Bytes>,
+    unsent: u32,
+    is_flushed: bool,
+}
+
 impl Backlog {
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, host: &Host, chunk: Bytes, promise: ChannelPromise) {
-        if self.is_empty() && promise.is_void() && !chunk.is_empty() {
-            *self = Self::Lone { is_flushed: false, chunk };
-        } else {
-            self.push_to_buffer(host, chunk, promise);
+        match (self, u32::try_from(chunk.len())) {
+            (Self::Lone(lone), Ok(unsent @ 1..)) if lone.unsent == 0 && promise.is_void() => {
+                *lone = Lone { chunk: Some(chunk), unsent, is_flushed: false };
+            }
+            (this, _) => this.push_to_buffer(host, chunk, promise),
         }
     }
 
@@ -44,39 +45,25 @@ impl Backlog {
     }
 
     /// The same content as a buffer, which can take anything.
-    #[inline]
+    #[inline(always)]
     pub(super) fn buffer(&mut self, host: &Host) -> &mut OutboundBuffer {
-        match self {
-            Self::Buffer(buffer) => buffer,
-            _ => self.move_to_buffer(host),
+        if let Self::Lone(lone) = self {
+            *self = Self::Buffer(lone.move_to_buffer(host));
         }
-    }
-
-    fn move_to_buffer(&mut self, host: &Host) -> &mut OutboundBuffer {
-        match mem::replace(self, Self::Buffer(host.lend_buffer())) {
-            Self::Lone { is_flushed, chunk } => {
-                self.buffer(host).push(chunk, ChannelPromise::void());
-                if is_flushed {
-                    self.flush();
-                }
-            }
-            Self::InFlight(len) => self.buffer(host).count_in_flight(len),
-            Self::Empty | Self::Buffer(_) => {}
-        }
-        self.buffer(host)
+        let Self::Buffer(buffer) = self else { unreachable!("it has just become one") };
+        buffer
     }
 
     /// Releases everything written so far for sending.
     #[inline]
     pub(super) fn flush(&mut self) {
         match self {
-            Self::Lone { is_flushed, .. } => *is_flushed = true,
+            Self::Lone(lone) => lone.is_flushed = true,
             Self::Buffer(buffer) => buffer.flush(),
-            Self::Empty | Self::InFlight(_) => {}
         }
     }
 
-    /// Offers the back end what is flushed, of which there must be some.
+    /// Offers the back end what is flushed. There must be some, and no send may be pending.
     #[inline(always)]
     pub(super) fn send(
         &mut self,
@@ -84,19 +71,8 @@ impl Backlog {
         key: SocketKey,
     ) -> Poll<io::Result<usize>> {
         match self {
-            Self::Lone { chunk, .. } => {
-                let len = chunk.len();
-                let outcome = backend.send_chunk(key, chunk);
-                match outcome {
-                    Poll::Ready(Ok(sent)) if sent == len => *self = Self::Empty,
-                    Poll::Ready(Ok(sent)) => chunk.advance(sent),
-                    Poll::Ready(Err(_)) => {}
-                    Poll::Pending => *self = Self::InFlight(len),
-                }
-                outcome
-            }
+            Self::Lone(lone) => lone.send(backend, key),
             Self::Buffer(buffer) => buffer.send(backend, key),
-            Self::Empty | Self::InFlight(_) => unreachable!("nothing is ready to be sent"),
         }
     }
 
@@ -104,15 +80,11 @@ impl Backlog {
     #[inline]
     pub(super) fn complete_send(&mut self, mut rest: SendBatch, sent: usize) {
         match self {
-            Self::Buffer(buffer) => buffer.complete_send(rest, sent),
-            Self::InFlight(len) if sent == *len => *self = Self::Empty,
-            Self::InFlight(_) => {
-                if let Some(chunk) = rest.pop_front() {
-                    *self = Self::Lone { is_flushed: true, chunk };
-                }
+            Self::Lone(lone) => {
+                lone.unsent -= sent as u32;
+                lone.chunk = rest.pop_front();
             }
-            // It was discarded meanwhile.
-            Self::Empty | Self::Lone { .. } => {}
+            Self::Buffer(buffer) => buffer.complete_send(rest, sent),
         }
     }
 
@@ -133,11 +105,11 @@ impl Backlog {
 
     pub(super) fn into_promises(self) -> impl Iterator<Item = ChannelPromise> {
         let buffer = match self {
-            Self::Buffer(buffer) => Some(buffer),
-            other => {
-                unwind::discard(other);
+            Self::Lone(lone) => {
+                unwind::discard(lone);
                 None
             }
+            Self::Buffer(buffer) => Some(buffer),
         };
         buffer.into_iter().flat_map(|buffer| buffer.into_promises())
     }
@@ -145,24 +117,21 @@ impl Backlog {
     /// Whether it is in its idle form. A drained buffer is not, until it is released.
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        matches!(self, Self::Empty)
+        matches!(self, Self::Lone(Lone { unsent: 0, .. }))
     }
 
     /// What it counts toward writability.
     #[inline]
     pub(super) fn pending(&self) -> usize {
         match self {
+            Self::Lone(lone) => lone.unsent as usize,
             Self::Buffer(buffer) => buffer.pending(),
-            _ => self.unsent(),
         }
     }
 
-    #[inline]
     pub(super) fn unsent(&self) -> usize {
         match self {
-            Self::Empty => 0,
-            Self::Lone { chunk, .. } => chunk.len(),
-            Self::InFlight(len) => *len,
+            Self::Lone(lone) => lone.unsent as usize,
             Self::Buffer(buffer) => buffer.unsent(),
         }
     }
@@ -170,17 +139,53 @@ impl Backlog {
     #[inline]
     pub(super) fn flushed_unsent(&self) -> usize {
         match self {
-            Self::Lone { is_flushed: false, .. } => 0,
+            Self::Lone(lone) if lone.is_flushed => lone.unsent as usize,
+            Self::Lone(_) => 0,
             Self::Buffer(buffer) => buffer.flushed_unsent(),
-            _ => self.unsent(),
         }
     }
 
     /// Whether losing its content would go unreported by any promise.
     pub(super) fn has_untracked_bytes(&self) -> bool {
         match self {
+            Self::Lone(lone) => lone.unsent > 0,
             Self::Buffer(buffer) => buffer.has_untracked_bytes(),
-            _ => !self.is_empty(),
         }
+    }
+}
+
+impl Default for Backlog {
+    fn default() -> Self {
+        Self::Lone(Lone::default())
+    }
+}
+
+impl Lone {
+    #[inline(always)]
+    fn send(&mut self, backend: &dyn SocketBackend, key: SocketKey) -> Poll<io::Result<usize>> {
+        let chunk = self.chunk.as_mut().expect("no send is pending");
+        let outcome = backend.send_chunk(key, chunk);
+        match outcome {
+            Poll::Ready(Ok(sent)) => {
+                self.unsent -= sent as u32;
+                if self.unsent == 0 { self.chunk = None } else { chunk.advance(sent) }
+            }
+            Poll::Ready(Err(_)) => {}
+            Poll::Pending => self.chunk = None,
+        }
+        outcome
+    }
+
+    #[inline(never)]
+    fn move_to_buffer(&mut self, host: &Host) -> Box<OutboundBuffer> {
+        let mut buffer = host.lend_buffer();
+        match self.chunk.take() {
+            Some(chunk) => buffer.push(chunk, ChannelPromise::void()),
+            None => buffer.count_in_flight(self.unsent as usize),
+        }
+        if self.is_flushed {
+            buffer.flush();
+        }
+        buffer
     }
 }

@@ -57,7 +57,7 @@ impl OutboundBuffer {
     }
 
     /// Queues what `encode` appends, or nothing if it fails. `promise` is past cancelling.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push_encoded(
         &mut self,
         encode: impl FnOnce(&mut EncodeBuffer) -> Result<()>,
@@ -83,13 +83,14 @@ impl OutboundBuffer {
     #[inline]
     pub(super) fn flush(&mut self) {
         if self.flushed_promises < self.promises.len() {
-            self.drop_cancelled();
-            self.flushed_promises = self.promises.len();
+            self.flush_promises();
         }
         self.flushed = self.written();
     }
 
-    fn drop_cancelled(&mut self) {
+    /// Withdraws the writes that were cancelled, and rules that out for the others.
+    #[inline(never)]
+    fn flush_promises(&mut self) {
         let (mut cancelled, mut removed) = (Vec::new(), 0);
         for tracked in self.promises.range_mut(self.flushed_promises..) {
             if !tracked.promise.set_uncancellable() && tracked.len > 0 {
@@ -99,6 +100,7 @@ impl OutboundBuffer {
             }
             tracked.end -= removed;
         }
+        self.flushed_promises = self.promises.len();
         if removed > 0 {
             self.queue.cut_chunks(&cancelled);
             self.untracked_end = self.untracked_end.min(self.written());

@@ -216,12 +216,18 @@ impl LocalChannel {
     }
 
     fn resume_head<T: 'static>(&self, outlet: &Outlet<T>) -> bool {
-        let next = || {
-            let item = self.head_may_deliver().then(|| outlet.take_held())??;
-            self.use_up_request();
-            Some(item)
-        };
-        outlet.pump(self, next, |event| self.fire(event))
+        outlet.pump_with(|| {
+            let mut delivered = false;
+            while let Some(item) = self.head_may_deliver().then(|| outlet.take_held()).flatten() {
+                self.use_up_request();
+                delivered = true;
+                match item {
+                    Inbound::Message(message) => outlet.deliver(self, message),
+                    Inbound::Event(event) => self.fire(event),
+                }
+            }
+            delivered
+        })
     }
 
     pub(crate) fn shutdown_input(&self) -> Result<()> {

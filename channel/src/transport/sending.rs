@@ -13,10 +13,16 @@ use crate::handle::Phase;
 use crate::pipeline::Event;
 
 impl LocalChannel {
-    #[inline]
+    #[inline(always)]
     pub(super) fn flush(&self) {
-        let state = &self.writing;
         let Some(pending) = self.mark_flushed() else { return };
+        if !(self.writing.is_flush_held.get() && self.is_calm(pending)) {
+            self.send_or_hold(pending);
+        }
+    }
+
+    fn send_or_hold(&self, pending: usize) {
+        let state = &self.writing;
         if self.lifecycle().phase() < Phase::Active {
             return self.fail_unconnected_writes();
         }
@@ -30,7 +36,7 @@ impl LocalChannel {
     }
 
     /// Releases what is queued for sending, and says how much is pending, if anything was written.
-    #[inline]
+    #[inline(always)]
     pub(super) fn mark_flushed(&self) -> Option<usize> {
         let mut backlog = self.writing.backlog.borrow_mut();
         backlog.flush();
@@ -84,7 +90,10 @@ impl LocalChannel {
     fn send_round(&self) -> bool {
         let state = &self.writing;
         let mut backlog = state.backlog.borrow_mut();
-        let outcome = self.can_send(&backlog).then(|| backlog.send(self.backend(), self.key.get()));
+        let outcome = match self.can_send(&backlog) {
+            true => Some(backlog.send(self.backend(), self.key.get())),
+            false => None,
+        };
         drop(backlog);
         match outcome {
             Some(Poll::Ready(result)) => self.record_send(result),

@@ -49,7 +49,7 @@ impl State {
 
 impl LocalChannel {
     /// Queues a message that has reached the head.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write<M: 'static>(&self, message: M, promise: ChannelPromise) {
         if let Err(error) = self.admit_to_buffer() {
             return self.fail(promise, error);
@@ -64,14 +64,17 @@ impl LocalChannel {
     }
 
     /// Lets an encoder append to the outbound buffer.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write_encoded(
         &self,
         promise: ChannelPromise,
         encode: impl FnOnce(&mut EncodeBuffer) -> Result<()>,
     ) -> Result<()> {
         self.admit_to_buffer()?;
-        self.append(|backlog| backlog.buffer(&self.host).push_encoded(encode, promise))
+        self.append(
+            #[inline(always)]
+            |backlog| backlog.buffer(&self.host).push_encoded(encode, promise),
+        )
     }
 
     #[inline(always)]
@@ -133,7 +136,7 @@ impl LocalChannel {
 
     /// Runs a write and its flush. The flush gets its chance before the channel is called
     /// unwritable, which spares a large message that the kernel takes whole two events.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_flush_following(&self, write_and_flush: impl FnOnce()) {
         self.writing.flush_follows.set(true);
         write_and_flush();

@@ -7,6 +7,8 @@ use nioxide_channel::{Bytes, pooled_copy};
 
 /// A frame shares its block unless the block holds more than this many times its bytes.
 const MAX_SHARE: usize = 8;
+/// A block of up to a page is always shared: pinning it costs less than copying every frame.
+const SMALL_BLOCK: usize = 4 << 10;
 
 /// Every byte that a decoder consumes goes through its cutter.
 #[derive(Clone, Debug, Default)]
@@ -22,15 +24,11 @@ impl Cutter {
     /// Consumes `len` bytes, and returns those at `frame`.
     #[inline]
     pub(super) fn cut(&mut self, input: &mut Bytes, len: usize, frame: Range<usize>) -> Bytes {
-        if frame.len() < self.measure_block(input, len) / MAX_SHARE {
-            let copy = pooled_copy(&input[frame]);
-            input.advance(len);
-            return copy;
-        }
-        let mut shared = input.split_to(len);
-        shared.truncate(frame.end);
-        shared.advance(frame.start);
-        shared
+        let block_len = self.measure_block(input, len);
+        let is_copied = block_len > SMALL_BLOCK && frame.len() < block_len / MAX_SHARE;
+        let frame = if is_copied { copy(&input[frame]) } else { input.slice(frame) };
+        input.advance(len);
+        frame
     }
 
     /// Drops the next `len` bytes of the stream, whether or not they have arrived.
@@ -58,4 +56,10 @@ impl Cutter {
         self.block_len = if consumed < input.len() { block_len } else { 0 };
         block_len
     }
+}
+
+/// Out of line, to keep the path that shares short.
+#[inline(never)]
+fn copy(frame: &[u8]) -> Bytes {
+    pooled_copy(frame)
 }

@@ -82,10 +82,7 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
             // The usual case, which must not touch the heap.
             match self.fired.pop() {
                 Some(Inbound::Event(event)) => return self.place.pass_event_in_order(event),
-                first if may_go_first => {
-                    self.place.pump(first, || None);
-                    return;
-                }
+                first if may_go_first => return self.place.pump(first),
                 first => self.fired.extend(first),
             }
         }
@@ -96,7 +93,7 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
             }
         }
         // The first message goes even if the handler paused: its receiver may be who resumes.
-        self.place.pump(may_go_first.then(|| outlet.take_held()).flatten(), || None);
+        self.place.pump(may_go_first.then(|| outlet.take_held()).flatten());
     }
 
     /// Moves the input among what was fired to the outlet, and keeps the other events.

@@ -22,14 +22,17 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
     }
 
     /// [`write`](Self::write), then [`flush`](Self::flush).
-    #[inline]
+    #[inline(always)]
     pub fn write_and_flush(&mut self, message: impl Into<Out>) -> Result<()> {
         let channel = self.local_channel();
         channel.check_output_open()?;
-        channel.with_flush_following(|| {
-            self.forward_write(message.into(), ChannelPromise::void());
-            self.flush();
-        });
+        channel.with_flush_following(
+            #[inline(always)]
+            || {
+                self.forward_write(message.into(), ChannelPromise::void());
+                self.flush();
+            },
+        );
         Ok(())
     }
 
@@ -43,9 +46,14 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
     }
 
     /// Sends what has been written. The flushes of one read burst make one system call.
-    #[inline]
+    #[inline(always)]
     pub fn flush(&mut self) {
-        self.forward(Operation::Flush);
+        let channel = self.local_channel();
+        if self.postponed.is_none() && channel.flush_may_skip_stages() {
+            channel.perform(Operation::Flush);
+        } else {
+            self.forward(Operation::Flush);
+        }
     }
 
     /// Asks for one delivery. Needed only while auto-read is off.
@@ -84,7 +92,7 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
     }
 
     /// Passes on a write with its promise.
-    #[inline]
+    #[inline(always)]
     pub fn forward_write(&mut self, message: Out, promise: ChannelPromise) {
         match self.postponed.as_deref_mut().filter(|postponed| postponed.by_this_callback) {
             None => self.place.pass_write(message, promise),
@@ -165,7 +173,7 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
 
 impl<H, Next: 'static> HandlerContext<'_, H, Next, Bytes> {
     /// Writes what `encode` produces: into the outbound buffer itself if no stage is in between.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write_encoded(
         &mut self,
         promise: ChannelPromise,

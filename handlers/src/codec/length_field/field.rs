@@ -78,7 +78,12 @@ impl LengthField {
     pub(super) fn write(self, len: usize, output: &mut EncodeBuffer) -> Result<()> {
         let value = (len as u64).checked_add_signed(-self.uncounted());
         let value = value.filter(|&value| value <= self.max()).ok_or_else(|| self.unfit(len))?;
-        output.put_slice(&self.reorder(value).to_be_bytes()[size_of::<u64>() - self.width()..]);
+        let bytes = self.reorder(value).to_be_bytes();
+        // A copy of a known size is a move, where any other is a call.
+        match self.width {
+            4 => output.put_slice(&bytes[4..]),
+            _ => output.put_slice(&bytes[size_of::<u64>() - self.width()..]),
+        }
         Ok(())
     }
 
