@@ -40,8 +40,10 @@ pub trait Decoder: 'static {
     /// error too. A message for which nothing was consumed is an error.
     fn decode(&mut self, input: &mut Bytes) -> Result<Option<Self::Message>>;
 
-    /// Called once when the stream has ended, with what [`decode`](Self::decode) left, which may
-    /// be nothing. By default a partial message is an error.
+    /// Called when the stream has ended, with what [`decode`](Self::decode) left, which may be
+    /// nothing. By default a partial message is an error.
+    ///
+    /// It is called again if it made a message or an error of a part of `input`, and left the rest.
     fn decode_eof(&mut self, input: &mut Bytes) -> Result<Option<Self::Message>> {
         match input.len() {
             0 => Ok(None),
@@ -51,6 +53,10 @@ pub trait Decoder: 'static {
             )),
         }
     }
+
+    /// An edit has taken the unread bytes away, so the next input does not begin with them. A
+    /// decoder that remembers how far it has searched starts over here.
+    fn forget_unread(&mut self) {}
 
     /// How many bytes may wait without making a message; 64 MiB by default. Past that, the
     /// pipeline gets an error and the channel closes.

@@ -27,6 +27,9 @@ impl EncodeBuffer {
     /// Appends a copy of `bytes`.
     #[inline]
     pub fn put_slice(&mut self, bytes: &[u8]) {
+        if self.len == 0 {
+            self.rewind();
+        }
         if self.tail.capacity() - self.tail.len() < bytes.len() {
             return self.put_across_blocks(bytes);
         }
@@ -43,6 +46,12 @@ impl EncodeBuffer {
     /// Appends formatted text; this is what `write!` calls.
     pub fn write_fmt(&mut self, text: fmt::Arguments<'_>) -> io::Result<()> {
         io::Write::write_fmt(self, text)
+    }
+
+    /// Goes back to the start of the block if all of it has been sent. A batch that ran over its
+    /// end would need a second block, since its own first part keeps this one in use.
+    fn rewind(&mut self) {
+        _ = self.tail.try_reclaim(self.block_size);
     }
 
     fn put_across_blocks(&mut self, mut bytes: &[u8]) {

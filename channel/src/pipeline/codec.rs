@@ -127,8 +127,14 @@ impl Input {
                 None
             }
             Progress::Ending => {
-                self.progress = Progress::Ended;
-                match decoder.decode_eof(&mut mem::take(&mut self.unread)) {
+                let before = self.unread.len();
+                let outcome = decoder.decode_eof(&mut self.unread);
+                let is_yielding = !matches!(outcome, Ok(None));
+                if !(is_yielding && (1..before).contains(&self.unread.len())) {
+                    self.progress = Progress::Ended;
+                    self.unread = Bytes::new();
+                }
+                match outcome {
                     Ok(Some(message)) => {
                         self.produced = true;
                         Some(Inbound::Message(message))
@@ -205,6 +211,7 @@ macro_rules! decoding {
         }
 
         fn take_unread(&mut self) -> VecDeque<Inbound<Bytes>> {
+            self.0.forget_unread();
             self.1.take_unread()
         }
     };

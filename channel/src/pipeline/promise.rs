@@ -3,8 +3,8 @@
 use std::fmt;
 use std::rc::Rc;
 
-use nioxide_event_loop::executor::Promise;
-use nioxide_event_loop::{PromiseFuture, Result};
+use nioxide_event_loop::executor::{LocalExecutor, Promise};
+use nioxide_event_loop::{EventExecutor, PromiseFuture, Result};
 
 /// The outcome of an operation on a channel.
 pub type ChannelFuture = PromiseFuture<()>;
@@ -13,7 +13,13 @@ pub type ChannelFuture = PromiseFuture<()>;
 ///
 /// Most writes carry the *void* promise, which costs nothing: nobody waits for it, and its failure
 /// goes to the pipeline. Dropping any other fails its future.
-pub struct ChannelPromise(Option<Rc<Promise<()>>>);
+pub struct ChannelPromise(Option<Rc<Kept>>);
+
+struct Kept {
+    promise: Promise<()>,
+    /// It replaced the void promise for a handler that only watches.
+    is_stand_in: bool,
+}
 
 impl ChannelPromise {
     /// The promise that nobody waits for.
@@ -23,7 +29,7 @@ impl ChannelPromise {
 
     /// Its future, unless it is void.
     pub fn future(&self) -> Option<ChannelFuture> {
-        self.0.as_ref().map(|promise| promise.future())
+        self.0.as_ref().map(|it| it.promise.future())
     }
 
     /// Rules out cancellation, as a handler must before it consumes the message. Returns false if
@@ -31,11 +37,27 @@ impl ChannelPromise {
     #[must_use]
     #[inline]
     pub fn set_uncancellable(&self) -> bool {
-        self.0.as_ref().is_none_or(|promise| promise.set_uncancellable())
+        self.0.as_ref().is_none_or(|it| it.promise.set_uncancellable())
     }
 
     pub(crate) fn new(promise: Promise<()>) -> Self {
-        Self(Some(Rc::new(promise)))
+        Self(Some(Rc::new(Kept { promise, is_stand_in: false })))
+    }
+
+    /// A promise to pass on in this one's place, and its future.
+    pub(crate) fn watch(self, executor: &LocalExecutor) -> (Self, ChannelFuture) {
+        if let Some(future) = self.future() {
+            return (self, future);
+        }
+        let (promise, future) = executor.handle().new_promise();
+        (Self(Some(Rc::new(Kept { promise, is_stand_in: true }))), future)
+    }
+
+    /// Whether whoever started the operation waits for nothing, so that the pipeline must hear of
+    /// a failure.
+    #[inline]
+    pub(crate) fn is_unattended(&self) -> bool {
+        self.0.as_ref().is_none_or(|it| it.is_stand_in)
     }
 
     #[inline]
@@ -45,12 +67,12 @@ impl ChannelPromise {
 
     #[inline]
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.0.as_ref().is_some_and(|promise| promise.is_cancelled())
+        self.0.as_ref().is_some_and(|it| it.promise.is_cancelled())
     }
 
     pub(crate) fn on_cancel(&self, react: impl FnOnce() + Send + 'static) {
-        if let Some(promise) = &self.0 {
-            promise.on_cancel(react);
+        if let Some(kept) = &self.0 {
+            kept.promise.on_cancel(react);
         }
     }
 
@@ -62,8 +84,8 @@ impl ChannelPromise {
 
     /// Its listeners run inside this call.
     pub(crate) fn complete(self, result: Result<()>) {
-        if let Some(promise) = self.0 {
-            promise.try_complete(result);
+        if let Some(kept) = self.0 {
+            kept.promise.try_complete(result);
         }
     }
 }

@@ -177,10 +177,10 @@ impl LocalChannel {
     /// Reports the failure of an operation: to its promise or, if that is void, to the pipeline.
     #[cold]
     pub(crate) fn fail(&self, promise: ChannelPromise, error: Error) {
-        if promise.is_void() {
-            self.fire(Event::Error(error))
-        } else {
-            promise.complete(Err(error))
+        let is_unattended = promise.is_unattended();
+        promise.complete(Err(error.clone()));
+        if is_unattended {
+            self.fire(Event::Error(error));
         }
     }
 

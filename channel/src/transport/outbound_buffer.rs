@@ -72,9 +72,10 @@ impl OutboundBuffer {
     #[inline]
     fn end_write(&mut self, len: usize, promise: ChannelPromise) {
         let end = self.written();
-        if promise.is_void() {
+        if promise.is_unattended() {
             self.untracked_end = end;
-        } else {
+        }
+        if !promise.is_void() {
             self.promises.push_back(Tracked { end, len, promise });
         }
     }

@@ -54,7 +54,7 @@ impl LocalChannel {
 
     /// The kernel reports room only once much of its buffer is free, so completed sends alone
     /// would make a slow reader look like a dead one.
-    fn bytes_taken_by_peer(&self) -> u64 {
+    pub(crate) fn bytes_taken_by_peer(&self) -> u64 {
         let in_kernel = self.backend().unacknowledged(self.key.get()).unwrap_or(0);
         self.writing.bytes_sent.get().wrapping_sub(in_kernel as u64)
     }

@@ -52,6 +52,12 @@ impl<'a, H, Next: 'static, Out: 'static> HandlerContext<'a, H, Next, Out> {
         self.channel().is_writable()
     }
 
+    /// How many bytes the peer has taken so far: those that it acknowledged if the platform tells,
+    /// and else those that the kernel took. It may cost a system call.
+    pub fn bytes_taken_by_peer(&self) -> u64 {
+        self.local_channel().bytes_taken_by_peer()
+    }
+
     /// Stops reading until the guard is dropped. See [`Channel::pause_reading`].
     pub fn pause_reading(&mut self) -> ReadPause {
         self.channel().pause_reading()

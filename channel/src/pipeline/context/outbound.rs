@@ -1,7 +1,7 @@
 //! Starting operations toward the socket.
 
 use bytes::Bytes;
-use nioxide_event_loop::Result;
+use nioxide_event_loop::{Error, Result};
 
 use super::HandlerContext;
 use crate::handler::default_size_hint;
@@ -77,6 +77,11 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
         self.local_channel().abort(CloseReason::Aborted);
     }
 
+    /// [`abort`](Self::abort), with `error` as the [reason](CloseReason::Error).
+    pub fn abort_with(&mut self, error: Error) {
+        self.local_channel().abort(CloseReason::Error(error));
+    }
+
     /// A promise whose listeners run on this loop, for one of the `forward_` methods.
     pub fn new_promise(&self) -> (ChannelPromise, ChannelFuture) {
         self.local_channel().new_promise()
@@ -101,6 +106,20 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
                 postponed.steps.push(Step::Write(message, promise, size));
             }
         }
+    }
+
+    /// [`forward_write`](Self::forward_write), and a future that tells how the write ended.
+    ///
+    /// Watching a write changes nothing for its writer: if `promise` is void, a failure still goes
+    /// to the pipeline.
+    pub fn forward_write_watched(
+        &mut self,
+        message: Out,
+        promise: ChannelPromise,
+    ) -> ChannelFuture {
+        let (promise, future) = promise.watch(self.executor());
+        self.forward_write(message, promise);
+        future
     }
 
     /// Passes on a bind with its promise.
