@@ -134,8 +134,7 @@ proptest! {
     ) {
         let field = if is_little_endian { field.little_endian() } else { field };
         let codec = LengthFieldCodec::new(field.adjusted_by(adjustment)).max_payload_len(10);
-        let outcome = |payload: &Vec<u8>| if payload.len() > 10 { TOO_LONG } else { frame(payload) };
-        let expected: Vec<_> = payloads.iter().map(outcome).collect();
+        let expected: Vec<_> = payloads.iter().map(|payload| within(10, payload)).collect();
         assert_decodes(&codec, encode(codec.clone(), payloads), &expected);
     }
 }

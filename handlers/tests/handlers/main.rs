@@ -1,4 +1,13 @@
 //! The stock codecs and handlers, through their public API.
 
+mod delimited;
+mod every_decoder;
+mod fixed_length;
+mod idle;
 mod length_field;
+mod logging;
+mod manual_reads;
+mod sockets;
 mod support;
+mod timeouts;
+mod varint;

@@ -79,7 +79,7 @@ impl LengthFieldDecoder {
             Some(len) if len > self.max_body_len as u64 => {
                 let header_len = self.limited_header_len;
                 let len = len.saturating_add(header_len as u64);
-                return too_long(len, self.max_body_len + header_len);
+                return too_long(Some(len), self.max_body_len + header_len);
             }
             Some(_) => {
                 let strip = self.layout.strip;

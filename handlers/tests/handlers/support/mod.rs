@@ -1,18 +1,33 @@
-//! Running a decoder over a stream, however that is cut into reads.
+//! What the tests share.
+
+mod decoding;
+mod log;
 
 use std::fmt::Debug;
+use std::time::Duration;
 
 use nioxide_bootstrap::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-/// A message, or the kind of an error.
-pub(crate) type Outcome<T = Bytes> = Result<T, ErrorKind>;
+pub(crate) use self::decoding::{Outcome, decode};
+pub(crate) use self::log::{log_of, logger};
+
+/// The deadline of every wait on a real socket.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) const TOO_LONG: Outcome = Err(ErrorKind::LimitExceeded);
 pub(crate) const CORRUPT: Outcome = Err(ErrorKind::Decode);
 
 pub(crate) fn frame(bytes: impl AsRef<[u8]>) -> Outcome {
     Ok(Bytes::copy_from_slice(bytes.as_ref()))
+}
+
+pub(crate) fn within(limit: usize, payload: &[u8]) -> Outcome {
+    if payload.len() > limit { TOO_LONG } else { frame(payload) }
+}
+
+pub(crate) const fn secs(count: u64) -> Duration {
+    Duration::from_secs(count)
 }
 
 pub(crate) fn seeded() -> Config {
@@ -22,37 +37,6 @@ pub(crate) fn seeded() -> Config {
         failure_persistence: None,
         ..Config::default()
     }
-}
-
-/// Passes errors on as messages, which keeps the channel open and shows their order.
-struct Outcomes<T>(std::marker::PhantomData<T>);
-
-impl<T: 'static> InboundHandler for Outcomes<T> {
-    type In = T;
-    type Next = Outcome<T>;
-    type Out = Bytes;
-
-    fn channel_read(&mut self, ctx: &mut Context<Self>, message: T) -> Result<()> {
-        ctx.fire_channel_read(Ok(message));
-        Ok(())
-    }
-
-    fn exception_caught(&mut self, ctx: &mut Context<Self>, error: Error) -> Result<()> {
-        ctx.fire_channel_read(Err(error.kind()));
-        Ok(())
-    }
-}
-
-/// What `decoder` makes of `reads` and the end of the stream.
-pub(crate) fn decode<'a, D: Decoder>(
-    decoder: D,
-    reads: impl IntoIterator<Item = &'a [u8]>,
-) -> Vec<Outcome<D::Message>> {
-    let outcomes = Outcomes(std::marker::PhantomData);
-    let channel = EmbeddedChannel::new(|pipeline| pipeline.decoder(decoder).inbound(outcomes));
-    reads.into_iter().for_each(|read| channel.write_inbound(read.to_vec()));
-    channel.write_inbound_eof();
-    std::iter::from_fn(|| channel.read_inbound()).collect()
 }
 
 /// Checks `stream` cut in two at every point, and in reads of one, two and three bytes.

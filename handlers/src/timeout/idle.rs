@@ -1,0 +1,256 @@
+//! Telling the pipeline that the channel has not read or written for a while.
+
+use std::marker::PhantomData;
+use std::mem;
+use std::time::{Duration, Instant};
+
+use nioxide_channel::{ChannelPromise, DuplexContext, DuplexHandler, Error, ErrorKind, Result};
+
+use self::IdleState::{All, Reader, Writer};
+use super::silence::Silence;
+
+/// What a channel has not done for a while.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum IdleState {
+    /// Nothing was read.
+    Reader,
+    /// No write ended.
+    Writer,
+    /// Neither happened.
+    All,
+}
+
+/// The user event that an [`IdleStateHandler`] fires, once each period for as long as it is true.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IdleStateEvent {
+    /// What has not happened.
+    pub state: IdleState,
+    /// Whether this is the first such event since it last did.
+    pub is_first: bool,
+}
+
+/// Fires an [`IdleStateEvent`] when the channel has not read, not written, or done neither, for a
+/// while. Each of the three timers is off until it is given a period above zero.
+///
+/// The timers run while the channel is active, even if reading is paused. A read counts at the end
+/// of its burst. A write counts when it ends, well or badly, so the writer and all timers cost a
+/// promise for each write that passes.
+///
+/// ```
+/// use std::time::Duration;
+/// use nioxide_channel::{Bytes, Context, EmbeddedChannel, InboundHandler, Result};
+/// use nioxide_handlers::{IdleStateEvent, IdleStateHandler};
+///
+/// struct Heartbeat;
+///
+/// impl InboundHandler for Heartbeat {
+///     type In = Bytes;
+///     type Next = Bytes;
+///     type Out = Bytes;
+///
+///     fn channel_read(&mut self, ctx: &mut Context<Self>, bytes: Bytes) -> Result<()> {
+///         Ok(ctx.fire_channel_read(bytes))
+///     }
+///
+///     fn user_event(&mut self, ctx: &mut Context<Self>, event: Box<dyn std::any::Any>) -> Result<()> {
+///         match event.is::<IdleStateEvent>() {
+///             true => ctx.write_and_flush("ping\n"),
+///             false => Ok(ctx.fire_user_event(event)),
+///         }
+///     }
+/// }
+///
+/// let idle = IdleStateHandler::new().writer_idle(Duration::from_secs(10));
+/// let channel = EmbeddedChannel::new(|pipeline| pipeline.duplex(idle).inbound(Heartbeat));
+/// channel.advance_time(Duration::from_secs(25));
+/// assert_eq!(channel.read_outbound(), "ping\nping\n");
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct IdleStateHandler<In, Out> {
+    /// Indexed by [`IdleState`].
+    silences: [Option<Silence>; 3],
+    observes_output: bool,
+    closes: bool,
+    is_reading: bool,
+    /// As of the last look at the output.
+    bytes_taken_by_peer: u64,
+    messages: PhantomData<fn(Out) -> In>,
+}
+
+impl<In: 'static, Out: 'static> IdleStateHandler<In, Out> {
+    /// A handler with every timer off.
+    pub fn new() -> Self {
+        Self {
+            silences: [None; 3],
+            observes_output: false,
+            closes: false,
+            is_reading: false,
+            bytes_taken_by_peer: 0,
+            messages: PhantomData,
+        }
+    }
+
+    /// Reports [`IdleState::Reader`] after `period`.
+    pub fn reader_idle(self, period: Duration) -> Self {
+        self.with_timer(Reader, period)
+    }
+
+    /// Reports [`IdleState::Writer`] after `period`.
+    pub fn writer_idle(self, period: Duration) -> Self {
+        self.with_timer(Writer, period)
+    }
+
+    /// Reports [`IdleState::All`] after `period`.
+    pub fn all_idle(self, period: Duration) -> Self {
+        self.with_timer(All, period)
+    }
+
+    /// Counts it as writing when the peer takes part of a backlog, so that a slow download is not
+    /// idle. Progress is looked for when a timer falls due, so its end shows up to a period late.
+    pub fn observe_output(self) -> Self {
+        Self { observes_output: true, ..self }
+    }
+
+    /// Fires an [`ErrorKind::TimedOut`] in place of the event, and closes the channel.
+    ///
+    /// If the output is [observed](Self::observe_output) and has stood still, the channel aborts,
+    /// since a graceful close would wait for the same peer.
+    pub fn close_when_idle(self) -> Self {
+        Self { closes: true, ..self }
+    }
+
+    fn with_timer(mut self, state: IdleState, period: Duration) -> Self {
+        self.silences[state as usize] = Silence::new(period);
+        self
+    }
+
+    fn start(&mut self, ctx: &mut DuplexContext<Self>) -> Result<()> {
+        for (state, silence) in [Reader, Writer, All].into_iter().zip(&mut self.silences) {
+            if let Some(silence) = silence
+                && silence.start(ctx.executor().now())
+            {
+                Self::look_after(ctx, silence.period, state)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn look_after(ctx: &mut DuplexContext<Self>, delay: Duration, state: IdleState) -> Result<()> {
+        ctx.schedule(delay, move |this, ctx| this.look(ctx, state)).map(drop)
+    }
+
+    fn look(&mut self, ctx: &mut DuplexContext<Self>, state: IdleState) -> Result<()> {
+        let now = ctx.executor().now();
+        self.end_burst(now);
+        let watches_backlog =
+            self.observes_output && state != Reader && ctx.channel().pending_bytes() > 0;
+        if watches_backlog {
+            let taken = ctx.bytes_taken_by_peer();
+            if mem::replace(&mut self.bytes_taken_by_peer, taken) != taken {
+                self.note(Writer, now);
+            }
+        }
+
+        let silence = self.silences[state as usize].as_mut();
+        let Some(silence) = silence.filter(|_| ctx.channel().is_active()) else { return Ok(()) };
+        if let Some(left) = silence.time_left(now) {
+            return Self::look_after(ctx, left, state);
+        }
+        if !self.closes {
+            ctx.fire_user_event(Box::new(IdleStateEvent { state, is_first: silence.report() }));
+            return Self::look_after(ctx, silence.period, state);
+        }
+        let error = state.timed_out(silence.period);
+        ctx.fire_exception_caught(error.clone());
+        if watches_backlog {
+            ctx.abort_with(error)
+        } else {
+            ctx.close()
+        }
+        Ok(())
+    }
+
+    fn end_burst(&mut self, now: Instant) {
+        if mem::take(&mut self.is_reading) {
+            self.note(Reader, now);
+        }
+    }
+
+    fn note(&mut self, activity: IdleState, now: Instant) {
+        for state in [activity, All] {
+            if let Some(silence) = &mut self.silences[state as usize] {
+                silence.interrupt(now);
+            }
+        }
+    }
+
+    fn watches(&self, activity: IdleState) -> bool {
+        [activity, All].iter().any(|&state| self.silences[state as usize].is_some())
+    }
+}
+
+impl<In: 'static, Out: 'static> Default for IdleStateHandler<In, Out> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<In: 'static, Out: 'static> DuplexHandler for IdleStateHandler<In, Out> {
+    type In = In;
+    type Next = In;
+    type Write = Out;
+    type Out = Out;
+
+    fn handler_added(&mut self, ctx: &mut DuplexContext<Self>) -> Result<()> {
+        if ctx.channel().is_active() { self.start(ctx) } else { Ok(()) }
+    }
+
+    fn channel_active(&mut self, ctx: &mut DuplexContext<Self>) -> Result<()> {
+        ctx.fire_channel_active();
+        self.start(ctx)
+    }
+
+    fn channel_read(&mut self, ctx: &mut DuplexContext<Self>, message: In) -> Result<()> {
+        self.is_reading = true;
+        ctx.fire_channel_read(message);
+        Ok(())
+    }
+
+    fn channel_read_complete(&mut self, ctx: &mut DuplexContext<Self>) -> Result<()> {
+        self.end_burst(ctx.executor().now());
+        ctx.fire_channel_read_complete();
+        Ok(())
+    }
+
+    fn write(
+        &mut self,
+        ctx: &mut DuplexContext<Self>,
+        message: Out,
+        promise: ChannelPromise,
+    ) -> Result<()> {
+        if !self.watches(Writer) {
+            ctx.forward_write(message, promise);
+            return Ok(());
+        }
+        let written = ctx.forward_write_watched(message, promise);
+        // This fails only once the loop has shut down, and then no timer is left to tell.
+        _ = ctx.spawn(written, |this, ctx, _| {
+            this.note(Writer, ctx.executor().now());
+            Ok(())
+        });
+        Ok(())
+    }
+}
+
+impl IdleState {
+    pub(super) fn timed_out(self, period: Duration) -> Error {
+        let activity = match self {
+            Reader => "read",
+            Writer => "written",
+            All => "read or written",
+        };
+        Error::new(ErrorKind::TimedOut, format!("nothing was {activity} for {period:?}"))
+    }
+}

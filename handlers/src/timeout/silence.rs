@@ -1,0 +1,42 @@
+//! The time since something last happened.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+/// Activity only stores a time here. The timer that looks at it sets itself again for what is left.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Silence {
+    pub(super) period: Duration,
+    /// Empty until the channel is active.
+    since: Option<Instant>,
+    was_reported: bool,
+}
+
+impl Silence {
+    pub(super) fn new(period: Duration) -> Option<Self> {
+        Some(Self { period: super::period(period)?, since: None, was_reported: false })
+    }
+
+    /// Returns false if it had started before.
+    pub(super) fn start(&mut self, now: Instant) -> bool {
+        let is_new = self.since.is_none();
+        self.since.get_or_insert(now);
+        is_new
+    }
+
+    pub(super) fn interrupt(&mut self, now: Instant) {
+        self.since = self.since.and(Some(now));
+        self.was_reported = false;
+    }
+
+    /// How much longer it has to last to fill its period.
+    pub(super) fn time_left(&self, now: Instant) -> Option<Duration> {
+        let left = self.period.saturating_sub(now.duration_since(self.since.unwrap_or(now)));
+        (!left.is_zero()).then_some(left)
+    }
+
+    /// Returns whether this is the first report since the last activity.
+    pub(super) fn report(&mut self) -> bool {
+        !mem::replace(&mut self.was_reported, true)
+    }
+}

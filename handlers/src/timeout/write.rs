@@ -1,0 +1,75 @@
+//! Aborting a channel whose writes take too long.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+use std::time::{Duration, Instant};
+
+use nioxide_channel::{
+    ChannelFuture, ChannelPromise, Error, ErrorKind, OutboundContext, OutboundHandler, Result,
+};
+
+/// Fires one [`ErrorKind::TimedOut`] and aborts the channel when a write has not ended in time,
+/// counted from the write and not from its flush. It costs a promise for each write that passes.
+///
+/// This bounds each write however large it is. To give up only on a peer that takes nothing at all,
+/// see [`WriteStallTimeout`](nioxide_channel::ChannelOption::WriteStallTimeout).
+#[derive(Debug)]
+pub struct WriteTimeoutHandler<Out> {
+    timeout: Option<Duration>,
+    /// When each write began, oldest first, so that one timer serves them all.
+    writes: VecDeque<(Instant, ChannelFuture)>,
+    has_timer: bool,
+    messages: PhantomData<fn(Out)>,
+}
+
+impl<Out: 'static> WriteTimeoutHandler<Out> {
+    /// A handler that gives each write `timeout`, or for ever if that is zero.
+    pub fn new(timeout: Duration) -> Self {
+        let timeout = super::period(timeout);
+        Self { timeout, writes: VecDeque::new(), has_timer: false, messages: PhantomData }
+    }
+
+    fn look(&mut self, ctx: &mut OutboundContext<Self>) -> Result<()> {
+        self.forget_ended();
+        let (Some(timeout), Some((began, _))) = (self.timeout, self.writes.front()) else {
+            (self.writes, self.has_timer) = Default::default();
+            return Ok(());
+        };
+        let left = timeout.saturating_sub(ctx.executor().now().duration_since(*began));
+        if !left.is_zero() {
+            return ctx.schedule(left, Self::look).map(drop);
+        }
+        let error = Error::new(ErrorKind::TimedOut, format!("a write took more than {timeout:?}"));
+        ctx.fire_exception_caught(error.clone());
+        // A graceful close would wait for the very write that is late.
+        ctx.abort_with(error);
+        Ok(())
+    }
+
+    fn forget_ended(&mut self) {
+        while self.writes.pop_front_if(|(_, write)| write.is_done()).is_some() {}
+    }
+}
+
+impl<Out: 'static> OutboundHandler for WriteTimeoutHandler<Out> {
+    type Write = Out;
+    type Out = Out;
+
+    fn write(
+        &mut self,
+        ctx: &mut OutboundContext<Self>,
+        message: Out,
+        promise: ChannelPromise,
+    ) -> Result<()> {
+        let Some(timeout) = self.timeout else {
+            ctx.forward_write(message, promise);
+            return Ok(());
+        };
+        self.forget_ended();
+        let began = ctx.executor().now();
+        self.writes.push_back((began, ctx.forward_write_watched(message, promise)));
+        // A loop that refuses the timer has shut down, which ends the write too.
+        self.has_timer = self.has_timer || ctx.schedule(timeout, Self::look).is_ok();
+        Ok(())
+    }
+}

@@ -1,0 +1,49 @@
+//! One log for the whole process: `tracing` caches what is enabled across threads, so tests that
+//! each had a subscriber would race.
+
+use std::fmt::Debug;
+use std::io;
+use std::sync::{Mutex, Once};
+
+use nioxide_bootstrap::prelude::Channel;
+use nioxide_handlers::{Level, LoggingHandler};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+static ENTRIES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+/// A handler whose entries are recorded, down to the debug level.
+pub(crate) fn logger<In: Debug + 'static, Out: Debug + 'static>() -> LoggingHandler<In, Out> {
+    static INSTALL: Once = Once::new();
+    INSTALL.call_once(|| {
+        let format = tracing_subscriber::fmt::layer().without_time().with_ansi(false);
+        tracing_subscriber::registry()
+            .with(Targets::new().with_target("nioxide_handlers::logging", Level::DEBUG))
+            .with(format.with_target(false).with_writer(|| Recorder))
+            .init();
+    });
+    LoggingHandler::new()
+}
+
+/// What was logged for `channel` at `level`.
+pub(crate) fn log_of(channel: &Channel, level: Level) -> Vec<String> {
+    let (start, end) = (format!("{level} "), format!(" channel={}\n", channel.id()));
+    let entries = ENTRIES.lock().unwrap();
+    let texts =
+        entries.iter().filter_map(|it| it.trim_start().strip_prefix(&start)?.strip_suffix(&end));
+    texts.map(str::to_owned).collect()
+}
+
+/// Gets one write for each entry.
+struct Recorder;
+
+impl io::Write for Recorder {
+    fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
+        ENTRIES.lock().unwrap().push(String::from_utf8(entry.to_vec()).unwrap());
+        Ok(entry.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
