@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use nioxide_bootstrap::prelude::*;
-use nioxide_examples::{ServerArgs, parse_args};
+use nioxide_examples::{ServerArgs, parse_args, seconds};
 
 /// Relays each connection to an upstream server.
 #[derive(Parser)]
@@ -23,10 +23,6 @@ struct Args {
     /// How long a connect to the upstream may take; 0 for no limit
     #[arg(long, value_name = "SECS", default_value = "30", value_parser = seconds)]
     connect_timeout: Duration,
-}
-
-fn seconds(text: &str) -> Result<Duration> {
-    Duration::try_from_secs_f64(text.parse().map_err(Error::other)?).map_err(Error::other)
 }
 
 fn main() -> ExitCode {

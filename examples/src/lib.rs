@@ -2,6 +2,7 @@
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use nioxide_bootstrap::prelude::*;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -65,6 +66,11 @@ pub fn parse_args<Args: clap::Parser>() -> Args {
         eprint!("{}", error.render().to_string().replacen("\n ", "", 1));
         std::process::exit(error.exit_code())
     })
+}
+
+/// Parses a flag that is a number of seconds, whole or not.
+pub fn seconds(text: &str) -> Result<Duration> {
+    Duration::try_from_secs_f64(text.parse().map_err(Error::other)?).map_err(Error::other)
 }
 
 fn log_to_stderr() {

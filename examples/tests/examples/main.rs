@@ -3,6 +3,8 @@
 mod command_line;
 mod echo_server;
 mod framed_echo;
+mod idle_timeout;
+mod redis_server;
 mod stories;
 #[path = "../support/mod.rs"]
 mod support;
