@@ -47,6 +47,7 @@ mod executor;
 mod group;
 mod local;
 mod promise;
+#[cfg_attr(nioxide_loom, path = "../../loom-tests/src/sync.rs")]
 mod sync;
 mod task;
 mod time;

@@ -1,0 +1,11 @@
+//! The protocols of the upper crates, compiled from their own files against `crate::sync`.
+
+#[path = "../../../channel/src/handle/flow.rs"]
+pub(crate) mod flow;
+#[path = "../../../channel/src/handle/lifecycle.rs"]
+pub(crate) mod lifecycle;
+#[path = "../../../event-loop/src/nio/replaceable_waker.rs"]
+pub(crate) mod replaceable_waker;
+#[allow(clippy::useless_conversion, reason = "here an `Address` is a `SocketAddr`")]
+#[path = "../../../bootstrap/src/resolver.rs"]
+pub(crate) mod resolver;
