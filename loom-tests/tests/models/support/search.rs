@@ -7,14 +7,19 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fmt::Debug;
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Once, mpsc};
 use std::{panic, thread};
 
 use tracing_subscriber::EnvFilter;
 
-/// How often one execution may switch away from a thread that could go on, unless
-/// `LOOM_MAX_PREEMPTIONS` says otherwise.
-const PREEMPTIONS: usize = 2;
+/// Bounds on how often one execution may switch away from a thread that could go on.
+/// `LOOM_MAX_PREEMPTIONS` replaces them with its one bound.
+const PREEMPTIONS: RangeInclusive<usize> = 2..=5;
+
+/// A model goes on to the next bound while it takes fewer executions than this.
+const CHEAP: usize = 600;
 
 /// An execution with more steps than this is taken for a spin.
 const MAX_STEPS: usize = 5_000;
@@ -58,17 +63,33 @@ pub(crate) fn counterexample(model: impl Fn() + Send + Sync + 'static) -> Option
     static HOOK: Once = Once::new();
     HOOK.call_once(report_and_halt_on_panic);
 
-    let mut search = loom::model::Builder::new();
-    search.preemption_bound.get_or_insert(PREEMPTIONS);
-    search.max_branches = search.max_branches.max(MAX_STEPS);
     let (report, reported) = mpsc::channel();
     thread::spawn(move || {
-        let _log = search.log.then(log_steps);
         REPORT.set(Some(report));
-        search.check(model);
+        search(model);
         REPORT.take();
     });
     reported.recv().ok()
+}
+
+fn search(model: impl Fn() + Send + Sync + 'static) {
+    let model = Arc::new(model);
+    let mut loom = loom::model::Builder::new();
+    loom.max_branches = loom.max_branches.max(MAX_STEPS);
+    let _log = loom.log.then(log_steps);
+    for bound in loom.preemption_bound.map_or(PREEMPTIONS, |bound| bound..=bound) {
+        let executions = Arc::new(AtomicUsize::new(0));
+        let (model, count) = (model.clone(), executions.clone());
+        loom.preemption_bound = Some(bound);
+        loom.check(move || {
+            count.fetch_add(1, Relaxed);
+            model();
+        });
+        println!("{executions:?} executions with up to {bound} preemptions");
+        if executions.load(Relaxed) >= CHEAP {
+            return;
+        }
+    }
 }
 
 fn report_and_halt_on_panic() {
