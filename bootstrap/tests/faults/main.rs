@@ -8,9 +8,11 @@
 
 mod bad_input;
 mod descriptors;
+mod panicking_destructors;
 mod panicking_handlers;
 mod panicking_tasks;
 mod resets;
+mod selector;
 mod short_writes;
 mod shutdown;
 mod signals;

@@ -1,7 +1,7 @@
 //! Threads that cannot be spawned, or that die before they run their loop.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
 use std::{fs, io, thread};
 
 use nioxide_bootstrap::BlockingResolver;
@@ -73,6 +73,17 @@ fn a_listener_closes_the_connections_of_a_worker_without_a_thread_and_carries_on
 }
 
 #[test]
+fn a_group_that_never_got_a_thread_ends_and_holds_no_descriptor() {
+    on_each_backend(|backend| {
+        let census = Census::take();
+        let (group, _) = starved_group(backend);
+        assert_names(&failed(watched(shut_down(&group))), ErrorKind::Io, CANNOT_START);
+        assert!(group.is_terminated());
+        census.assert_restored();
+    });
+}
+
+#[test]
 fn a_thread_factory_that_panics_fails_the_request() {
     on_each_backend(|backend| {
         let group = group_with(backend, |_| inject_panic());
@@ -87,6 +98,36 @@ fn a_thread_factory_that_drops_the_loop_fails_the_request() {
         let group = group_with(backend, |_| Ok(()));
         assert_names(&failed(watched(group.submit(|| ()))), ErrorKind::Io, CANNOT_START);
         assert_names(&failed(watched(shut_down(&group))), ErrorKind::Io, CANNOT_START);
+    });
+}
+
+#[test]
+fn a_thread_that_dies_before_it_runs_its_loop_strands_nothing() {
+    on_each_backend(|backend| {
+        let census = Census::take();
+        let (die, told_to_die) = promise::<()>();
+        let group = group_with(backend, move |body| {
+            let told_to_die = told_to_die.clone();
+            thread::Builder::new()
+                .spawn(move || {
+                    let _unrun = body;
+                    done(told_to_die);
+                    inject_panic()
+                })
+                .map(drop)
+        });
+        let (run, ran) = mpsc::channel();
+        group.execute(move || run.send(()).unwrap()).unwrap();
+        let timer = watched(group.schedule(NEVER, || ()));
+        let bound = watched(ServerBootstrap::with_group(&group).child_handler(echo).bind(ANY_PORT));
+
+        die.try_complete(Ok(()));
+        assert_names(&failed(watched(group.termination_future())), ErrorKind::Io, CANNOT_START);
+        ran.try_recv().unwrap();
+        failed(timer);
+        failed(bound);
+        assert_eq!(failed(group.submit(|| ())).kind(), ErrorKind::Shutdown);
+        census.assert_restored();
     });
 }
 
