@@ -15,7 +15,10 @@ impl Channel {
     pub(crate) fn route(&self, errand: impl FnOnce(Result<&Rc<LocalChannel>>) + Send + 'static) {
         match LocalChannel::ready_for(self) {
             Some(local) => _ = local.enter(|| errand(Ok(&local))),
-            None => self.route_later(errand),
+            None => match LocalChannel::being_initialized(self) {
+                Some(local) => local.after_initializer(self.task_for(errand)),
+                None => self.route_later(errand),
+            },
         }
     }
 
@@ -27,13 +30,19 @@ impl Channel {
         let Some(executor) = self.executor().filter(|_| self.is_open()) else {
             return errand(Err(self.out_of_reach()));
         };
+        if let Err(refused) = executor.force_execute(self.task_for(errand)) {
+            refused.into_inner()();
+        }
+    }
+
+    fn task_for<F>(&self, errand: F) -> impl FnOnce() + Send + use<F>
+    where
+        F: FnOnce(Result<&Rc<LocalChannel>>) + Send,
+    {
         let channel = self.clone();
-        let task = move || match LocalChannel::ready_for(&channel) {
+        move || match LocalChannel::ready_for(&channel) {
             Some(local) => _ = local.enter(|| errand(Ok(&local))),
             None => errand(Err(channel.out_of_reach())),
-        };
-        if let Err(refused) = executor.force_execute(task) {
-            refused.into_inner()();
         }
     }
 

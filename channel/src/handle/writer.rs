@@ -88,6 +88,10 @@ impl<M: Send + 'static> Writer<M> {
         let must_wake = channel.flow().charge(size, high) || request.flush;
         let writer = self.clone();
         let task = move |message| writer.arrive(message, size, request);
+        if let Some(local) = LocalChannel::being_initialized(channel) {
+            local.after_initializer(move || task(message));
+            return Ok(());
+        }
         let queued = match must_wake {
             true => executor.execute_with(message, task),
             false => executor.lazy_execute_with(message, task),

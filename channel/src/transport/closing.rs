@@ -70,7 +70,10 @@ impl LocalChannel {
         if self.lifecycle().is_closing() {
             return;
         }
-        self.handle.guarded().close_reason.get_or_insert(CloseReason::Local);
+        // Without a connection, what is queued has nowhere to go.
+        let drops_bytes = !self.handle.is_active() && self.writing.backlog.borrow().unsent() > 0;
+        let reason = if drops_bytes { CloseReason::Aborted } else { CloseReason::Local };
+        self.handle.guarded().close_reason.get_or_insert(reason);
         if !self.handle.is_active() || !self.is_stream() {
             return self.close_socket(None);
         }
@@ -146,7 +149,7 @@ impl LocalChannel {
         let connect_promise = self.stop_connecting();
         let closed = self.backend().close(self.key.get(), linger);
         if let Some(promise) = connect_promise {
-            promise.complete(Err(self.handle.failure()));
+            self.fail(promise, self.handle.failure());
         }
         if let Poll::Ready(result) = closed {
             self.socket_closed(result);

@@ -14,7 +14,7 @@ use super::LocalChannel;
 use super::outbound_buffer::OutboundBuffer;
 use super::spare_buffers::SpareBuffers;
 use crate::handle::Home;
-use crate::{Channel, EncodeBuffer};
+use crate::{Channel, ChannelId, EncodeBuffer};
 
 thread_local! {
     static CHANNELS: RefCell<Slab<Rc<LocalChannel>>> = const { RefCell::new(Slab::new()) };
@@ -32,7 +32,11 @@ pub(crate) struct Host {
     /// Read bursts in progress. Until the last ends, every channel of the loop holds its flushes.
     bursts: Cell<u32>,
     held_flushes: RefCell<Vec<Rc<LocalChannel>>>,
+    /// Calls on channels whose initializers are running. One initializer may run inside another.
+    pub(super) early_calls: RefCell<Vec<(ChannelId, EarlyCall)>>,
 }
+
+type EarlyCall = Box<dyn FnOnce()>;
 
 /// Hears what would otherwise only be logged. An embedded channel has one.
 pub(crate) trait Observer {
@@ -58,6 +62,7 @@ impl Host {
             scratch: Cell::new(None),
             bursts: Cell::new(0),
             held_flushes: RefCell::default(),
+            early_calls: RefCell::default(),
         })
     }
 

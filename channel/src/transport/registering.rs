@@ -83,10 +83,11 @@ impl LocalChannel {
                 this.abort(CloseReason::Error(error));
             }
         });
+        handle.change_lifecycle(|it| it.with_registered(this.has_pipeline.get()));
+        this.make_early_calls();
         if !this.has_pipeline.get() {
             return done(Err(handle.failure()));
         }
-        handle.change_lifecycle(|it| it.with_registered(true));
         this.enter(|| this.chain.start());
         // A handler may have closed the channel by now. It was registered all the same.
         done(Ok(()));
@@ -113,6 +114,24 @@ impl LocalChannel {
         self.link_pipeline(&build()?)?;
         self.has_pipeline.set(true);
         Ok(())
+    }
+
+    /// The local face of `handle`, if its initializer is running on this thread.
+    pub(crate) fn being_initialized(handle: &Channel) -> Option<Rc<Self>> {
+        Self::of(handle).filter(|local| !local.has_pipeline.get() && handle.is_open())
+    }
+
+    /// Makes `call` as soon as there is a pipeline. As a task it would come after the first events,
+    /// and on a busy loop after the first read.
+    pub(crate) fn after_initializer(&self, call: impl FnOnce() + 'static) {
+        self.host.early_calls.borrow_mut().push((self.handle.id(), Box::new(call)));
+    }
+
+    fn make_early_calls(&self) {
+        let mut all = self.host.early_calls.borrow_mut();
+        let own: Vec<_> = all.extract_if(.., |(id, _)| *id == self.handle.id()).collect();
+        drop(all);
+        own.into_iter().for_each(|(_, call)| _ = self.enter(call));
     }
 
     fn register_again(&self, promise: &Promise<()>) {

@@ -73,6 +73,16 @@ on_every_transport!(
         assert_eq!(close_error(&channel).to_string(), error.to_string());
     }
 
+    fn the_failure_of_a_connect_without_a_promise_goes_to_the_pipeline(fx: &Fixture) {
+        let refusing = Server::bound(&fx.free_address());
+        let remote = Remote::from(refusing.address());
+        let connect = once_on(Registered, |ctx| {
+            ctx.forward_connect(remote, ChannelPromise::void());
+            Ok(())
+        });
+        fx.client(&[], connect).1.expect(&[Caught(ErrorKind::Io), Unregistered, Removed]);
+    }
+
     fn a_second_connect_fails_and_spares_the_connection(fx: &Fixture) {
         let (it, other) = (fx.connected(&[], echo), fx.server());
         let error = failed(it.channel.connect(other.address()));
@@ -216,6 +226,7 @@ on_tcp!(
         done(it.channel.close());
         assert_eq!(it.expect_failure().kind(), ErrorKind::Closed);
         assert_eq!(failed(written).kind(), ErrorKind::Closed);
+        assert_eq!(it.channel.close_reason().map(Why::from), Some(Why::Aborted));
     }
 
     fn a_shutdown_fails_a_pending_connect_without_waiting_for_it(fx: &Fixture) {

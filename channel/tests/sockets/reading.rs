@@ -12,14 +12,6 @@ fn echo_on_request(ctx: &mut Ctx, seen: &Seen) -> Result<()> {
     echo(ctx, seen)
 }
 
-#[track_caller]
-fn assert_echoes_exactly(peer: &Peer, bytes: &Bytes) {
-    thread::scope(|scope| {
-        scope.spawn(|| peer.send(bytes));
-        peer.expect(bytes);
-    });
-}
-
 /// Lets the first read request pass, and keeps the automatic ones that follow.
 struct Withhold(bool);
 
@@ -53,7 +45,7 @@ on_every_transport!(
             fx.connected(&[AutoRead(false)], echo_on_request),
         ];
         for len in [1, 4 * KIB, 64 * KIB, 64 * KIB + 1, LARGE] {
-            connections.iter().for_each(|it| assert_echoes_exactly(&it.peer, &pattern(len)));
+            connections.iter().for_each(|it| it.peer.assert_echoes_exactly(&pattern(len)));
         }
     }
 
@@ -62,7 +54,7 @@ on_every_transport!(
         for auto_read in [true, false] {
             let options = [AutoRead(auto_read)];
             let it = fx.accepted_behind(|it| it.decoder(Lines), &options, echo_on_request);
-            assert_echoes_exactly(&it.peer, &lines.clone().into());
+            it.peer.assert_echoes_exactly(&lines.clone().into());
         }
     }
 

@@ -179,6 +179,41 @@ on_every_transport!(
         peer.expect_last("hello");
     }
 
+    fn what_an_initializer_asks_of_its_channel_precedes_the_first_event(fx: &Fixture) {
+        let greet = once_on(Added, |ctx| {
+            ctx.write_and_flush(format!("auto-read {}", ctx.channel().config().auto_read()))
+        });
+        let configure = |pipeline: Pipeline| {
+            pipeline.channel().set_option(AutoRead(false));
+            pipeline.channel().writer::<Bytes>().write("hello, ").unwrap();
+            pipeline
+        };
+        fx.accepted_behind(configure, &[], greet).peer.expect("hello, auto-read false");
+    }
+
+    fn a_channel_that_its_initializer_closes_never_turns_active(fx: &Fixture) {
+        let ((child, peer), (probe, events)) = (fx.accept(), Probe::new(echo));
+        let channel = child.handler(|pipeline| {
+            pipeline.channel().close();
+            pipeline.inbound(probe)
+        });
+        done(fx.event_loop.register(&channel));
+        events.expect(&[Added, Registered, Unregistered, Removed]);
+        peer.expect_eof();
+    }
+
+    fn the_calls_of_an_initializer_that_then_fails_share_its_error(fx: &Fixture) {
+        let ((child, _peer), (sender, futures)) = (fx.accept(), mpsc::channel());
+        fx.event_loop.register(&child.handler(move |pipeline| {
+            sender.send(pipeline.channel().set_option(AutoRead(false))).unwrap();
+            sender.send(pipeline.channel().writer::<Bytes>().write_tracked("x")?).unwrap();
+            Err::<Pipeline, _>(Error::other("no certificate"))
+        }));
+        for _ in 0..2 {
+            assert!(failed(receive(&futures)).to_string().contains("no certificate"));
+        }
+    }
+
     fn dropping_every_handle_does_not_close_a_registered_channel(fx: &Fixture) {
         let Connection { channel, writer, peer, .. } = fx.accepted(&[], echo);
         drop((channel, writer));

@@ -13,7 +13,7 @@ pub(crate) struct Fixture {
     backend: Backend,
     transport: Transport,
     /// No timeout passes unless the test says so, however slow the machine.
-    clock: ManualClock,
+    pub(crate) clock: ManualClock,
     pub(crate) event_loop: EventLoopHandle,
     other_loops: RefCell<Vec<EventLoopHandle>>,
 }

@@ -51,11 +51,16 @@ impl Peer {
         (&self.0).write_all(bytes.as_ref())
     }
 
+    /// Sends without waiting, and says how much went, unless the kernel is full.
+    pub(crate) fn send_what_fits(&self, bytes: &[u8]) -> Option<usize> {
+        self.without_waiting(|| self.0.send(bytes))
+    }
+
     /// Sends until the channel on the fixture's loop takes no more, and says how much went.
     pub(crate) fn send_until_blocked(&self, fx: &Fixture, bytes: &[u8]) -> usize {
         let (mut total, mut has_settled) = (0, false);
         while total < bytes.len() {
-            let sent = self.without_waiting(|| self.0.send(&bytes[total..]));
+            let sent = self.send_what_fits(&bytes[total..]);
             match sent {
                 Some(sent) => total += sent,
                 None if has_settled => break,
@@ -128,6 +133,15 @@ impl Peer {
     pub(crate) fn assert_echoes(&self) {
         self.send("ping");
         self.expect("ping");
+    }
+
+    /// Sends and reads back at the same time.
+    #[track_caller]
+    pub(crate) fn assert_echoes_exactly(&self, bytes: &Bytes) {
+        thread::scope(|scope| {
+            scope.spawn(|| self.send(bytes));
+            self.expect(bytes);
+        });
     }
 
     fn without_waiting<T>(&self, call: impl FnOnce() -> io::Result<T>) -> Option<T> {
