@@ -4,7 +4,7 @@
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::{Error, Result};
+use crate::{Error, LocalExecutor, Result};
 
 /// Runs `code`, and turns a panic into an error. The panic is logged as one of `what`.
 #[inline]
@@ -27,6 +27,9 @@ pub fn discard<T>(value: T) {
 fn report(what: &'static str, payload: Box<dyn std::any::Any + Send>) -> Error {
     let error = Error::from_panic(&*payload);
     tracing::error!("{what} {error}");
+    if let Some(local) = LocalExecutor::current() {
+        local.note_panic(&error);
+    }
     // The payload is a user's value too.
     if let Err(another) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
         mem::forget(another);

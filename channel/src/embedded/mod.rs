@@ -28,8 +28,9 @@ use crate::{
 /// and the application, and with virtual time.
 ///
 /// `In` and `Out` are the types at the tail of the pipeline. Each method runs everything that it
-/// causes before it returns. A panic in a handler, or an error that reaches the tail, panics in
-/// that method and so fails the test, unless it is [expected](Self::expect_error).
+/// causes before it returns. A panic in a handler, a listener or a task panics in that method and
+/// so fails the test. So does an error that reaches the tail, unless it is
+/// [expected](Self::expect_error).
 ///
 /// ```
 /// # use std::time::Duration;
@@ -185,8 +186,7 @@ impl<In: 'static, Out: 'static> EmbeddedChannel<In, Out> {
     /// Moves the virtual clock on, and runs the timers that fall due, in order.
     #[track_caller]
     pub fn advance_time(&self, by: Duration) {
-        self.rig.settle();
-        self.rig.executor.advance_time(by);
+        self.rig.executor.advance_time_with(by, || self.rig.run());
         self.rig.settle();
     }
 
@@ -251,7 +251,8 @@ impl Rig {
     fn settle(&self) {
         self.run();
         // Only the first failure is reported: the rest tend to follow from it.
-        if let Some(payload) = self.tail.panic.take() {
+        let in_a_task = self.executor.take_panic().map(|it| Box::new(it.to_string()) as _);
+        if let Some(payload) = self.tail.panic.take().or(in_a_task) {
             self.tail.errors.take();
             resume_unwind(payload);
         }

@@ -33,6 +33,37 @@ use crate::{Channel, Decoder, DuplexHandler, Encoder, InboundHandler, OutboundHa
 /// // A socket delivers `Bytes`, and nothing has made a `String` of them.
 /// EmbeddedChannel::new(|pipeline| pipeline.inbound(Greeter));
 /// ```
+///
+/// So is a write that no earlier stage takes, as when the encoder comes after the handler:
+///
+/// ```compile_fail,E0277
+/// # use nioxide_channel::*;
+/// # struct Decimal;
+/// # impl Encoder for Decimal {
+/// #     type Message = u64;
+/// #     fn encode(&mut self, n: u64, out: &mut EncodeBuffer) -> Result<()> { Ok(write!(out, "{n}")?) }
+/// # }
+/// EmbeddedChannel::new(|pipeline| pipeline.on_read(|ctx, _| ctx.write(7_u64)).encoder(Decimal));
+/// ```
+///
+/// ```
+/// # use nioxide_channel::*;
+/// # struct Decimal;
+/// # impl Encoder for Decimal {
+/// #     type Message = u64;
+/// #     fn encode(&mut self, n: u64, out: &mut EncodeBuffer) -> Result<()> { Ok(write!(out, "{n}")?) }
+/// # }
+/// EmbeddedChannel::new(|pipeline| pipeline.encoder(Decimal).on_read(|ctx, _| ctx.write(7_u64)));
+/// ```
+///
+/// And so is a decoder that gets no bytes, because an earlier stage has consumed or converted them:
+///
+/// ```compile_fail,E0599
+/// # use nioxide_channel::*;
+/// fn build(pipeline: Pipeline, frames: impl Decoder) -> FinishedPipeline {
+///     pipeline.on_read(|_, _| Ok(())).decoder(frames).finish()
+/// }
+/// ```
 #[must_use = "an initializer returns the pipeline that it built"]
 pub struct Pipeline<In = Bytes, Out = Bytes> {
     channel: Rc<LocalChannel>,
@@ -54,7 +85,14 @@ impl<In: 'static, Out: 'static> Pipeline<In, Out> {
         self.push(AsOutbound(handler))
     }
 
-    /// Adds a handler of both directions.
+    /// Adds a handler of both directions. Adding it for one alone does not compile:
+    ///
+    /// ```compile_fail,E0277
+    /// # use nioxide_channel::*;
+    /// fn secure(pipeline: Pipeline, tls: impl DuplexHandler<In = Bytes, Out = Bytes>) {
+    ///     let _ = pipeline.inbound(tls);
+    /// }
+    /// ```
     pub fn duplex<H>(self, handler: H) -> Pipeline<H::Next, H::Write>
     where
         H: DuplexHandler<In = In, Out = Out>,

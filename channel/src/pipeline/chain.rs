@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use std::iter::successors;
 use std::rc::Rc;
 
-use super::cells::Link;
+use super::cells::{Link, Queue};
+use super::hand_over::{Leaver, Succession};
 use super::stage::{Stage, StageId, StageState, Writes, typed};
 use super::{ChannelPromise, Event, MessageType, Operation, SizeHint, Stages};
 use crate::handler::default_size_hint;
@@ -22,12 +23,15 @@ pub(crate) struct Chain {
     /// Edits that were accepted and are on their way to the head, oldest first.
     #[expect(clippy::box_collection, reason = "most pipelines are never edited")]
     pub(super) plans: RefCell<Option<Box<VecDeque<Plan>>>>,
+    pub(super) leavers: Queue<Leaver>,
 }
 
 /// The whole pipeline as an edit will leave it.
 pub(super) struct Plan {
     pub(super) number: u32,
     pub(super) stages: Stages,
+    /// Its own, and those of the plans that were on their way when it was made.
+    pub(super) successions: Vec<Succession>,
 }
 
 /// Where a writer's messages enter the pipeline.
@@ -64,6 +68,11 @@ impl Chain {
     pub(super) fn planned(&self) -> Stages {
         let latest = self.plans.borrow().as_ref().and_then(|it| Some(it.back()?.stages.clone()));
         latest.unwrap_or_else(|| self.stages().collect())
+    }
+
+    pub(super) fn planned_successions(&self) -> Vec<Succession> {
+        let plans = self.plans.borrow();
+        plans.as_ref().and_then(|it| Some(it.back()?.successions.clone())).unwrap_or_default()
     }
 
     /// The stage at which operations from `anchor` start, or `Some(None)` for the head. `None` if

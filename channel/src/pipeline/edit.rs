@@ -6,6 +6,7 @@ use std::rc::Rc;
 use nioxide_event_loop::{Error, ErrorKind, Result};
 
 use super::chain::Plan;
+use super::hand_over::Succession;
 use super::stage::{Stage, StageId};
 use super::{
     Event, IntoPipeline, MessageType, Operation, Pipeline, Stages, names, run_initializer,
@@ -18,6 +19,9 @@ use crate::transport::LocalChannel;
 /// It takes effect after the writes issued before it, and before the next message is decoded. New
 /// stages come from a closure like an initializer. Where the stages alone do not settle the types
 /// at its start, annotate them: `|p: Pipeline| p.decoder(…)`.
+///
+/// Nothing under way is lost. What a removed stage holds, or goes on to fire and write, reaches the
+/// stages that took its place if their types fit, and otherwise its former neighbours.
 ///
 /// ```
 /// # use nioxide_channel::*;
@@ -131,7 +135,7 @@ impl<'a> Edit<'a> {
             return Err(self.channel.closed_error());
         }
         let chain = &self.channel.chain;
-        let mut stages = chain.planned();
+        let (mut stages, mut successions) = (chain.planned(), chain.planned_successions());
         names::assign(&stages);
         for Step { site, added } in self.steps {
             let locate = |target| locate(&stages, target, self.editor);
@@ -142,14 +146,18 @@ impl<'a> Edit<'a> {
                 Site::After(target) => (locate(target)? + 1, 0),
                 Site::InPlaceOf(target) => (locate(target)?, 1),
             };
-            stages.drain(start..start + removed);
-            stages.insert_many(start, added?);
+            let added = added?;
+            for replaced in stages.drain(start..start + removed) {
+                record_successors(&mut successions, replaced.base().id, &added);
+            }
+            stages.insert_many(start, added);
             names::check_unique(&stages)?;
             names::assign(&stages);
         }
         check_types(self.channel, &stages)?;
         let number = chain.new_number();
-        chain.plans.borrow_mut().get_or_insert_default().push_back(Plan { number, stages });
+        let plan = Plan { number, stages, successions };
+        chain.plans.borrow_mut().get_or_insert_default().push_back(plan);
         (self.launch)(Operation::Edit(number));
         Ok(())
     }
@@ -198,6 +206,14 @@ fn locate(stages: &[Rc<dyn Stage>], target: Target, editor: Option<StageId>) -> 
             .ok_or_else(|| fail(format!("the pipeline has no handler named {name:?}"))),
         Target::Editor => (stages.iter().position(|stage| Some(stage.base().id) == editor))
             .ok_or_else(|| fail("the edit is not made by a handler of this pipeline".into())),
+    }
+}
+
+/// Notes that `added` stand for `replaced`, and for whatever that stood for.
+fn record_successors(successions: &mut Vec<Succession>, replaced: StageId, added: &Stages) {
+    let earlier = successions.iter().filter(|it| it.new == replaced).map(|it| it.old);
+    for old in earlier.chain([replaced]).collect::<Vec<_>>() {
+        successions.extend(added.iter().map(|stage| Succession { old, new: stage.base().id }));
     }
 }
 

@@ -12,6 +12,7 @@ mod codec;
 mod context;
 mod edit;
 mod event;
+mod hand_over;
 mod initializer;
 mod live;
 mod names;

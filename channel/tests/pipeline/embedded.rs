@@ -56,6 +56,25 @@ fn time_moves_only_when_told_and_stops_at_each_timer() {
 }
 
 #[test]
+fn input_that_a_timer_lets_in_is_read_at_the_timers_time() {
+    let channel = EmbeddedChannel::new(|p| {
+        p.on_read(|ctx, bytes| {
+            let pause = ctx.pause_reading();
+            ctx.schedule(SECOND, move |_, ctx| {
+                drop(pause);
+                ctx.write_and_flush(bytes)
+            })?;
+            Ok(())
+        })
+    });
+    for letter in ["a", "b", "c", "d"] {
+        channel.write_inbound(letter);
+    }
+    channel.advance_time(3 * SECOND);
+    assert_eq!(channel.read_outbound(), "abc");
+}
+
+#[test]
 fn unwritability_can_be_scripted() {
     let log = Log::default();
     let channel = EmbeddedChannel::new(|p| p.inbound(log.probe("a")));
@@ -105,6 +124,20 @@ fn a_failure_as_the_channel_is_dropped_fails_the_test() {
     let failing = Log::default().probe("a").before(Inactive, |_, _| Err(fault("oops")));
     let channel = EmbeddedChannel::new(|p| p.inbound(failing));
     assert_mentions(panic_of(|| drop(channel)), &["oops"]);
+}
+
+#[test]
+fn a_panic_in_a_listener_or_a_plain_task_fails_the_test() {
+    let channel = EmbeddedChannel::new(|p| {
+        p.on_read(|ctx, bytes| {
+            ctx.write_tracked(bytes).add_listener(|_| panic!("in a listener"));
+            ctx.flush();
+            ctx.executor().schedule(SECOND, || panic!("in a timer"))?;
+            Ok(())
+        })
+    });
+    assert_mentions(panic_of(|| channel.write_inbound("x")), &["in a listener"]);
+    assert_mentions(panic_of(|| channel.advance_time(SECOND)), &["in a timer"]);
 }
 
 #[test]

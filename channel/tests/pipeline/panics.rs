@@ -1,6 +1,6 @@
 //! A panic in any callback aborts its channel, and leaves nothing pending and nothing alive.
 
-use std::future::ready;
+use std::future::{pending, ready};
 use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -229,4 +229,26 @@ fn a_write_in_the_mailbox_of_a_handler_that_panics_fails() {
     panic_of(|| channel.write_inbound("x"));
     assert_eq!(failure_of(&written.take()).kind(), ErrorKind::Closed);
     assert_eq!(channel.channel().pending_bytes(), 0);
+}
+
+#[test]
+fn a_panic_during_an_edit_does_not_strand_the_other_handlers_that_it_removed() {
+    for call in [Added, Removed] {
+        let (log, census) = (Log::default(), Census::default());
+        let token = census.token();
+        let waiting = log.probe("waiting").before(Added, move |ctx, _| {
+            let token = token.token();
+            ctx.spawn(pending(), move |_, _, ()| Err(Error::other(token.alive().to_string())))
+                .map(drop)
+        });
+        let old = Log::default().probe("old");
+        let old = if call == Removed { old.before(Removed, boom) } else { old };
+        let channel =
+            EmbeddedChannel::new(|p| p.inbound(old).named("old").inbound(waiting).named("waiting"));
+        let new =
+            |p: Pipeline| if call == Added { p.inbound(panicking_in(Added, &census)) } else { p };
+        panic_of(|| edit(&channel, |it| it.replace("old", new).remove("waiting")));
+        assert_eq!(log.take_only(&[Removed]), ["waiting Removed"], "{call:?}");
+        assert_eq!(census.alive(), 0);
+    }
 }

@@ -6,7 +6,7 @@ use nioxide_channel::*;
 
 use crate::encoding::Batching;
 use crate::probe::Call::*;
-use crate::probe::{Log, Probe};
+use crate::probe::{Log, Probe, split};
 use crate::support::*;
 
 /// A probe that holds `token` for as long as it lives.
@@ -54,6 +54,17 @@ fn a_deregistered_channel_keeps_its_handlers_until_it_closes() {
     channel.channel().close();
     channel.run_pending_tasks();
     assert_eq!(log.take(), ["a Inactive closed", "a Removed"]);
+}
+
+#[test]
+fn what_a_handler_passes_on_before_inactive_arrives_before_it() {
+    for add in [Pipeline::inbound, Pipeline::duplex] {
+        let log = Log::default();
+        let holder = Log::default().probe("a").before(Inactive, |ctx, _| split(ctx, "xy"));
+        drop(EmbeddedChannel::new(|p| add(p, holder).inbound(log.probe("b"))));
+        let expected = ["b Read x", "b Read y", "b Inactive aborted"];
+        assert_eq!(log.take_only(&[Read, Inactive]), expected);
+    }
 }
 
 #[test]

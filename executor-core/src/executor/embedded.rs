@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::run_loop::terminate;
 use crate::{
-    DriverWaker, EventExecutor, ExecutorBuilder, ExecutorState, LocalExecutor, ManualClock,
+    DriverWaker, Error, EventExecutor, ExecutorBuilder, ExecutorState, LocalExecutor, ManualClock,
     SingleThreadEventExecutor,
 };
 
@@ -84,14 +84,26 @@ impl EmbeddedEventExecutor {
     /// Moves the clock forward, by at most a century. It stops at each timer's deadline on the
     /// way, and runs what is pending there.
     pub fn advance_time(&self, by: Duration) {
+        self.advance_time_with(by, || self.run_pending_tasks());
+    }
+
+    /// [`advance_time`](Self::advance_time) for a caller that simulates I/O as well. At the start
+    /// and at each stop it calls `run`, which must run the pending tasks.
+    pub fn advance_time_with(&self, by: Duration, mut run: impl FnMut()) {
         let timeline = self.local.timeline();
         let target = timeline.now().after(by.min(ManualClock::LONGEST_JUMP));
-        self.run_pending_tasks();
+        run();
         while timeline.now() < target {
             let stop = if self.running.get() { target } else { self.local.next_deadline() };
             self.clock.advance(stop.min(target).since(timeline.now()));
-            self.run_pending_tasks();
+            run();
         }
+    }
+
+    /// The first panic in a task, a future or a listener since the last call. Like any loop, this
+    /// one logs a panic and goes on, which would hide a test's failed assertion.
+    pub fn take_panic(&self) -> Option<Error> {
+        self.local.take_panic()
     }
 
     fn terminate(&self) {

@@ -31,7 +31,7 @@ pub use self::timers::TimerId;
 use crate::executor::{Message, shut_down};
 use crate::task::LocalTask;
 use crate::time::Timeline;
-use crate::{EventExecutor, Result, SingleThreadEventExecutor};
+use crate::{Error, EventExecutor, Result, SingleThreadEventExecutor};
 
 /// A collection keeps room for this many entries, and gives back what a spike added.
 const RETAINED_CAPACITY: usize = 4096;
@@ -71,6 +71,8 @@ struct Core {
     futures: RefCell<Registry<Option<Spawned>>>,
     listeners: RefCell<Registry<LocalTask>>,
     phase: Cell<Phase>,
+    /// The first panic that the loop has survived, until a test asks for it.
+    panic: Cell<Option<Error>>,
 }
 
 impl LocalExecutor {
@@ -87,6 +89,7 @@ impl LocalExecutor {
             futures: RefCell::new(Registry::new()),
             listeners: RefCell::new(Registry::new()),
             phase: Cell::new(Phase::Running),
+            panic: Cell::new(None),
         }))
     }
 
@@ -105,6 +108,14 @@ impl LocalExecutor {
     #[inline]
     pub(crate) fn timeline(&self) -> &Timeline {
         self.handle().timeline()
+    }
+
+    pub(crate) fn note_panic(&self, error: &Error) {
+        self.0.panic.set(self.take_panic().or_else(|| Some(error.clone())));
+    }
+
+    pub(crate) fn take_panic(&self) -> Option<Error> {
+        self.0.panic.take()
     }
 
     #[inline]

@@ -86,14 +86,21 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
                 first => self.fired.extend(first),
             }
         }
+        let is_last_chance = may_go_first && base.channel.lifecycle().is_closed();
+        let leading = self.fired.iter().take_while(|item| !is_message_or_eof(item)).count();
         self.hold_fired();
-        for other in mem::take(&mut self.fired) {
-            if let Inbound::Event(event) = other {
-                base.pass_event(event);
-            }
+        let mut others = mem::take(&mut self.fired).into_iter().filter_map(|item| match item {
+            Inbound::Event(event) => Some(event),
+            Inbound::Message(_) => None,
+        });
+        others.by_ref().take(leading).for_each(|event| base.pass_event(event));
+        if is_last_chance {
+            self.place.pump_regardless();
+        } else {
+            // The first message goes even if the handler paused: its receiver may be who resumes.
+            self.place.pump(may_go_first.then(|| outlet.take_held()).flatten());
         }
-        // The first message goes even if the handler paused: its receiver may be who resumes.
-        self.place.pump(may_go_first.then(|| outlet.take_held()).flatten());
+        others.for_each(|event| base.pass_event(event));
     }
 
     /// Moves the input among what was fired to the outlet, and keeps the other events.
@@ -101,13 +108,15 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
         let mut input_began = false;
         let mut others = SmallVec::new();
         for item in mem::take(&mut self.fired) {
-            let is_input = match &item {
-                Inbound::Message(_) | Inbound::Event(Event::Eof) => true,
-                Inbound::Event(event) => input_began && event.belongs_to_input(),
-            };
+            let is_input = is_message_or_eof(&item)
+                || input_began && matches!(&item, Inbound::Event(it) if it.belongs_to_input());
             input_began |= is_input;
             if is_input { self.place.outlet.hold(item) } else { others.push(item) }
         }
         self.fired = others;
     }
+}
+
+fn is_message_or_eof<T>(item: &Inbound<T>) -> bool {
+    matches!(item, Inbound::Message(_) | Inbound::Event(Event::Eof))
 }
