@@ -7,13 +7,18 @@ use modelled_core::EventExecutor;
 use crate::support::{Gate, TestLoop, check_outcomes, counterexample, race};
 use crate::sync::Ordering::Relaxed;
 
+fn report_of(task: fn()) -> String {
+    counterexample(move || TestLoop::asleep().execute(task).unwrap()).unwrap_or_default()
+}
+
 #[test]
-fn a_failure_is_reported_though_the_loop_catches_panics() {
-    let report = |task: fn()| {
-        counterexample(move || TestLoop::asleep().execute(task).unwrap()).unwrap_or_default()
-    };
-    assert!(report(|| panic!("inside a task")).contains("inside a task"));
-    assert!(report(|| Gate::default().pass()).contains("deadlock"));
+fn a_panic_is_reported_though_the_loop_catches_panics() {
+    assert!(report_of(|| panic!("inside a task")).contains("inside a task"));
+}
+
+#[test]
+fn a_deadlock_is_reported_though_the_loop_catches_panics() {
+    assert!(report_of(|| Gate::default().pass()).contains("deadlock"));
 }
 
 /// Each model below, on one of the two types of atomic.

@@ -1,16 +1,18 @@
 //! Runs a model under loom, and reports the first panic in it.
 //!
 //! A panic must not unwind here. The loop under test catches panics, loom's report of a deadlock
-//! included, and a destructor that takes a lock after a deadlock aborts the process. So the search
-//! has a thread of its own, where a panic hook hands the message over and never returns.
+//! included, and a destructor that takes a lock after a deadlock aborts the process. So a panic hook
+//! prints the counterexample and ends the process, and a model that must fail gets one of its own.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fmt::Debug;
+use std::io::{self, Write};
 use std::ops::RangeInclusive;
+use std::process::{self, Command};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Once, mpsc};
-use std::{panic, thread};
+use std::sync::{Arc, Mutex, Once};
+use std::{env, panic, thread};
 
 use tracing_subscriber::EnvFilter;
 
@@ -23,6 +25,8 @@ const CHEAP: usize = 600;
 
 /// An execution with more steps than this is taken for a spin.
 const MAX_STEPS: usize = 5_000;
+
+const FOUND: &str = "loom found a counterexample: ";
 
 /// Passes if no execution of `model` panics, deadlocks or spins.
 #[track_caller]
@@ -39,7 +43,7 @@ pub(crate) fn check_outcomes<T: Clone + Debug + Ord + Send + Sync + 'static>(
 ) {
     let expected = BTreeSet::from_iter(expected);
     let unseen = Arc::new(Mutex::new(expected.clone()));
-    let found = counterexample({
+    search({
         let unseen = unseen.clone();
         move || {
             let outcome = model();
@@ -47,32 +51,33 @@ pub(crate) fn check_outcomes<T: Clone + Debug + Ord + Send + Sync + 'static>(
             unseen.lock().unwrap().remove(&outcome);
         }
     });
-    if let Some(found) = found {
-        panic!("loom found a counterexample: {found}");
-    }
     let unseen = unseen.lock().unwrap();
     assert!(unseen.is_empty(), "no execution gave {unseen:?}");
 }
 
-thread_local! {
-    static REPORT: RefCell<Option<mpsc::Sender<String>>> = const { RefCell::new(None) };
+/// The first panic in any execution of `model`. It runs the calling test again in a child process,
+/// so a test can call this only once.
+pub(crate) fn counterexample(model: impl Fn() + Send + Sync + 'static) -> Option<String> {
+    const IS_CHILD: &str = "NIOXIDE_MODEL_MAY_FAIL";
+    if env::var_os(IS_CHILD).is_some() {
+        search(model);
+        process::exit(0);
+    }
+    let mut child = Command::new(env::current_exe().unwrap());
+    child.args(["--exact", thread::current().name().unwrap()]).env(IS_CHILD, "1");
+    let output = String::from_utf8(child.output().unwrap().stdout).unwrap();
+    output.split_once(FOUND).map(|(_, found)| found.to_owned())
 }
 
-/// The first panic in any execution of `model`.
-pub(crate) fn counterexample(model: impl Fn() + Send + Sync + 'static) -> Option<String> {
-    static HOOK: Once = Once::new();
-    HOOK.call_once(report_and_halt_on_panic);
-
-    let (report, reported) = mpsc::channel();
-    thread::spawn(move || {
-        REPORT.set(Some(report));
-        search(model);
-        REPORT.take();
-    });
-    reported.recv().ok()
+thread_local! {
+    static IS_SEARCHING: Cell<bool> = const { Cell::new(false) };
 }
 
 fn search(model: impl Fn() + Send + Sync + 'static) {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(report_and_exit_on_panic);
+    IS_SEARCHING.set(true);
+
     let model = Arc::new(model);
     let mut loom = loom::model::Builder::new();
     loom.max_branches = loom.max_branches.max(MAX_STEPS);
@@ -87,23 +92,26 @@ fn search(model: impl Fn() + Send + Sync + 'static) {
         });
         println!("{executions:?} executions with up to {bound} preemptions");
         if executions.load(Relaxed) >= CHEAP {
-            return;
+            break;
         }
     }
+    IS_SEARCHING.set(false);
 }
 
-fn report_and_halt_on_panic() {
+fn report_and_exit_on_panic() {
     let usual_hook = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
-        let Some(report) = REPORT.take() else { return usual_hook(panic) };
-        _ = report.send(panic.to_string());
-        loop {
-            thread::park();
+        if !IS_SEARCHING.get() {
+            return usual_hook(panic);
         }
+        // Not `println!`, which the test harness captures and would never show.
+        let test = thread::current();
+        _ = writeln!(io::stdout(), "\n{}: {FOUND}{panic}", test.name().unwrap_or_default());
+        process::exit(101);
     }));
 }
 
 fn log_steps() -> tracing::subscriber::DefaultGuard {
     let log = tracing_subscriber::fmt().with_env_filter(EnvFilter::from_env("LOOM_LOG"));
-    tracing::subscriber::set_default(log.with_test_writer().without_time().finish())
+    tracing::subscriber::set_default(log.with_writer(io::stderr).without_time().finish())
 }
