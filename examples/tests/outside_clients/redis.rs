@@ -1,12 +1,9 @@
 //! Redis's own clients against the example server. They come with Debian's `redis-tools`.
 
-#[allow(dead_code, reason = "these clients make their own connections")]
-mod support;
-
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
 
-use support::{Process, Server, in_time, pattern};
+use crate::support::{Process, Server, in_time, pattern};
 
 fn start() -> Server {
     Server::start("redis_server", &["127.0.0.1:0", "--threads", "1"])
