@@ -23,19 +23,19 @@ pub trait EventExecutor: Send + Sync {
     /// Queues a task, and wakes the loop if it sleeps.
     ///
     /// The task comes back if the executor has shut down, its queue is full, or its thread cannot
-    /// be started.
+    /// be started. One that captures up to 32 words costs no allocation.
     #[inline]
     fn execute<F>(&self, task: F) -> Result<(), Rejected<F>>
     where
         F: FnOnce() + Send + 'static,
         Self: Sized,
     {
-        self.as_executor().offer(task, Task::new, Bound::Enforce, Tick::ORIGIN)
+        self.as_executor().offer(task, |task, _| task(), Bound::Enforce, Tick::ORIGIN)
     }
 
     /// [`execute`](Self::execute) for a task whose type is erased.
     fn execute_task(&self, task: Task) -> Result<(), Rejected<Task>> {
-        self.as_executor().offer(task, |task| task, Bound::Enforce, Tick::ORIGIN)
+        self.as_executor().offer(task, |task, _| task.run(), Bound::Enforce, Tick::ORIGIN)
     }
 
     /// Queues `task(value)`. A refusal hands the value back.
@@ -48,8 +48,7 @@ pub trait EventExecutor: Send + Sync {
     where
         Self: Sized,
     {
-        let erase = |value| Task::new(|| task(value));
-        self.as_executor().offer(value, erase, Bound::Enforce, Tick::ORIGIN)
+        self.as_executor().offer(value, |value, _| task(value), Bound::Enforce, Tick::ORIGIN)
     }
 
     /// Queues a task in the usual order, but lets a sleeping loop sleep on.
@@ -61,7 +60,7 @@ pub trait EventExecutor: Send + Sync {
         F: FnOnce() + Send + 'static,
         Self: Sized,
     {
-        self.as_executor().offer(task, Task::new, Bound::Enforce, Tick::NEVER)
+        self.as_executor().offer(task, |task, _| task(), Bound::Enforce, Tick::NEVER)
     }
 
     /// The [lazy](Self::lazy_execute) form of [`execute_with`](Self::execute_with).
@@ -74,8 +73,7 @@ pub trait EventExecutor: Send + Sync {
     where
         Self: Sized,
     {
-        let erase = |value| Task::new(|| task(value));
-        self.as_executor().offer(value, erase, Bound::Enforce, Tick::NEVER)
+        self.as_executor().offer(value, |value, _| task(value), Bound::Enforce, Tick::NEVER)
     }
 
     /// Queues a task, and returns a future of its value, its panic or its refusal.
@@ -270,8 +268,7 @@ fn forward<F: FnOnce() + Send + 'static>(
     closure: F,
     add: fn(&LocalExecutor, F),
 ) -> Result<(), Rejected<F>> {
-    let erase = |closure| SingleThreadEventExecutor::with_local(move |local| add(local, closure));
-    executor.offer(closure, erase, Bound::Enforce, Tick::ORIGIN)
+    executor.offer(closure, move |closure, local| add(local, closure), Bound::Enforce, Tick::ORIGIN)
 }
 
 impl<E: EventExecutor + ?Sized> EventExecutor for Box<E> {

@@ -2,7 +2,7 @@
 //!
 //! One lock covers the messages and every change of state. A producer checks the state and
 //! pushes in one critical section, and the loop closes the inbox before it drains it, so a task
-//! is either run or refused. The loop takes all messages at once, by swapping two vectors.
+//! is either run or refused. The loop takes all messages at once, by swapping two buffers.
 //!
 //! `has_news` lets the loop skip the lock. It is written under the lock alone, and may be read
 //! relaxed: the [alarm](super::alarm)'s fences order it against going to sleep, and a local push
@@ -13,18 +13,15 @@ use std::time::Duration;
 
 use super::alarm::Alarm;
 use super::state::{AtomicState, ExecutorState, ShutdownTerms};
-use crate::Task;
-use crate::local::Key;
+use crate::LocalExecutor;
 use crate::sync::{AtomicBool, AtomicUsize, CacheLine, Condvar, Mutex, MutexGuard, Ordering};
+use crate::task::SendPackedQueue;
 use crate::time::Tick;
 
 /// So many messages wake the loop even if all are lazy, so that they cannot pile up unseen.
 const LAZY_BACKLOG: usize = 1024;
 
-pub(crate) enum Message {
-    Run(Task),
-    Poll(Key),
-}
+pub(crate) type Messages = SendPackedQueue<LocalExecutor>;
 
 pub(crate) struct Inbox {
     contents: CacheLine<Mutex<Contents>>,
@@ -37,7 +34,7 @@ pub(crate) struct Inbox {
 }
 
 struct Contents {
-    messages: Vec<Message>,
+    messages: Messages,
     /// How many of the messages are tasks.
     tasks: usize,
     /// Some producer has made sure, or is about to, that the loop takes the messages by then.
@@ -47,8 +44,12 @@ struct Contents {
 
 impl Inbox {
     pub(super) fn new(alarm: Alarm) -> Self {
-        let contents =
-            Contents { messages: Vec::new(), tasks: 0, noticed_by: Tick::NEVER, terms: None };
+        let contents = Contents {
+            messages: Messages::default(),
+            tasks: 0,
+            noticed_by: Tick::NEVER,
+            terms: None,
+        };
         Self {
             contents: CacheLine(Mutex::new(contents)),
             has_news: AtomicBool::new(false),
@@ -78,8 +79,8 @@ impl Inbox {
         self.has_news.load(Ordering::Relaxed)
     }
 
-    /// Swaps the messages with an empty vector, and returns how many of them are tasks.
-    pub(crate) fn take(&self, empty: &mut Vec<Message>) -> usize {
+    /// Swaps the messages with an empty queue, and returns how many of them are tasks.
+    pub(crate) fn take(&self, empty: &mut Messages) -> usize {
         let mut contents = self.contents.0.lock();
         mem::swap(&mut contents.messages, empty);
         contents.noticed_by = Tick::NEVER;
@@ -146,10 +147,24 @@ impl OpenInbox<'_> {
         self.contents.tasks + self.inbox.tasks_on_loop.0.load(Ordering::Relaxed)
     }
 
-    /// Queues a message that the loop must see by `deadline`.
+    /// Queues a task that the loop must see by `deadline`.
     #[inline]
-    pub(super) fn push(mut self, message: Message, deadline: Tick) {
-        self.contents.tasks += usize::from(matches!(message, Message::Run(_)));
+    pub(super) fn push_task(
+        mut self,
+        task: impl FnOnce(&LocalExecutor) + Send + 'static,
+        deadline: Tick,
+    ) {
+        self.contents.tasks += 1;
+        self.push(LocalExecutor::counted(task), deadline);
+    }
+
+    /// Queues a message that does not count as a task.
+    #[inline]
+    pub(super) fn push(
+        mut self,
+        message: impl FnOnce(&LocalExecutor) + Send + 'static,
+        deadline: Tick,
+    ) {
         self.contents.messages.push(message);
         let piling_up = self.contents.messages.len() >= LAZY_BACKLOG;
         self.announce(if piling_up { Tick::ORIGIN } else { deadline });

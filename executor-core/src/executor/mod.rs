@@ -21,7 +21,7 @@ pub use self::builder::{ExecutorBuilder, RejectionPolicy};
 pub use self::default::DefaultEventExecutor;
 pub use self::embedded::EmbeddedEventExecutor;
 pub use self::event_executor::EventExecutor;
-pub(crate) use self::inbox::Message;
+pub(crate) use self::inbox::Messages;
 pub use self::single_thread::SingleThreadEventExecutor;
 pub use self::state::{DEFAULT_QUIET_PERIOD, DEFAULT_SHUTDOWN_TIMEOUT, ExecutorState};
 pub(crate) use self::state::{ShutdownTerms, shut_down};

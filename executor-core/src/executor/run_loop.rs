@@ -1,5 +1,6 @@
 //! The one run loop, under every driver: wait, process I/O, run tasks, and see whether to stop.
 
+use std::mem;
 use std::time::Duration;
 
 use super::single_thread::Shared;
@@ -12,6 +13,10 @@ use crate::{
 
 /// Tasks run in batches of this size, so that the budget costs one look at the clock per batch.
 const BATCH: usize = 64;
+
+/// What tasks get after a poll that found nothing. A poll costs as much as a batch of short tasks,
+/// so one after every batch would halve their speed.
+const SLICE_WITHOUT_IO: Duration = Duration::from_micros(20);
 
 /// Longer timeouts overflow the integer that some system calls take.
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -92,12 +97,12 @@ impl<'a> RunLoop<'a> {
         loop {
             let io = unwind::catch("a driver", || self.serve_io()).and_then(|served| served);
             match &io {
-                Ok(Some(io_time)) => self.run_tasks(*io_time),
+                Ok(Some(budget_end)) => self.run_tasks(*budget_end),
                 Ok(None) if self.countdown.is_none() => {}
-                Ok(None) => self.run_tasks(Duration::ZERO),
+                Ok(None) => self.run_tasks(self.budget_end(None, 0)),
                 Err(error) => {
                     tracing::warn!(%error, "a loop's driver failed; the loop pauses and goes on");
-                    self.run_tasks(Duration::ZERO);
+                    self.run_tasks(self.budget_end(None, 0));
                 }
             }
             if self.local.handle().is_shutting_down() && self.confirm_shutdown() {
@@ -109,8 +114,8 @@ impl<'a> RunLoop<'a> {
         }
     }
 
-    /// Returns the time spent on events, or `None` if the strategy skips this turn.
-    fn serve_io(&self) -> Result<Option<Duration>> {
+    /// Returns when the tasks' share of the turn ends, or `None` if the strategy skips this turn.
+    fn serve_io(&self) -> Result<Option<Tick>> {
         let mut slept = None;
         match self.driver.select_strategy(self.has_tasks()) {
             Select::Continue => return Ok(None),
@@ -122,11 +127,22 @@ impl<'a> RunLoop<'a> {
         // batch of them, the next turn is timed.
         let began = self.has_tasks().then(|| self.now());
         let events = self.driver.process()?;
-        let io_time = began.filter(|_| events > 0).map(|began| self.now().since(began));
         if let Some(slept) = slept {
             self.driver.after_wait(self.wake_cause(&slept, events));
         }
-        Ok(Some(io_time.unwrap_or_default()))
+        Ok(Some(self.budget_end(began, events)))
+    }
+
+    fn budget_end(&self, io_began: Option<Tick>, events: usize) -> Tick {
+        match (u32::from(self.local.handle().io_ratio()), io_began) {
+            (100, _) => Tick::NEVER,
+            (_, None) => Tick::ORIGIN,
+            (_, Some(began)) if events == 0 => began.after(SLICE_WITHOUT_IO),
+            (ratio, Some(began)) => {
+                let now = self.now();
+                now.after(now.since(began) * (100 - ratio) / ratio)
+            }
+        }
     }
 
     /// Blocks in the driver if there is nothing to do, and otherwise only polls it.
@@ -162,25 +178,25 @@ impl<'a> RunLoop<'a> {
     }
 
     /// Runs due timers and tasks for their share of the turn, and then the tail tasks.
-    fn run_tasks(&mut self, io_time: Duration) {
+    fn run_tasks(&mut self, budget_end: Tick) {
         self.local.queue_due_timers();
-        let budget_end = match u32::from(self.local.handle().io_ratio()) {
-            100 => Tick::NEVER,
-            _ if io_time.is_zero() => Tick::ORIGIN,
-            ratio => self.now().after(io_time * (100 - ratio) / ratio),
-        };
-        while self.local.run_jobs(BATCH) == BATCH && self.may_run_until(budget_end) {}
+        let mut checked_at = Tick::ORIGIN;
+        while self.local.run_jobs(BATCH) == BATCH && self.may_go_on(budget_end, &mut checked_at) {}
         self.local.run_tail_tasks();
         self.note_last_task();
     }
 
-    fn may_run_until(&self, budget_end: Tick) -> bool {
+    fn may_go_on(&self, budget_end: Tick, checked_at: &mut Tick) -> bool {
         // Whatever the budget, a task that requeues itself must not keep a shutdown waiting.
         !self.local.handle().is_shutting_down()
             && match budget_end {
                 Tick::ORIGIN => false,
                 Tick::NEVER => true,
-                end => self.now() < end,
+                end => {
+                    // A clock that stands still would never use the budget up.
+                    let now = self.now();
+                    mem::replace(checked_at, now) < now && now < end
+                }
             }
     }
 

@@ -9,7 +9,7 @@ use crate::sync::{Arc, Mutex};
 use crate::time::{Cadence, Tick};
 use crate::{
     Error, ErrorKind, LocalExecutor, Promise, PromiseFuture, Result, SingleThreadEventExecutor,
-    Task, TimerId, unwind,
+    TimerId, unwind,
 };
 
 impl SingleThreadEventExecutor {
@@ -18,12 +18,10 @@ impl SingleThreadEventExecutor {
         task: impl FnOnce() -> T + Send + 'static,
     ) -> PromiseFuture<T> {
         let (promise, future) = self.promise_or(shut_down);
-        self.offer_promised(promise, Tick::ORIGIN, |promise| {
-            Task::new(move || {
-                if promise.set_uncancellable() {
-                    promise.try_complete(unwind::catch("a task", task));
-                }
-            })
+        self.offer_promised(promise, Tick::ORIGIN, |promise, _| {
+            if promise.set_uncancellable() {
+                promise.try_complete(unwind::catch("a task", task));
+            }
         });
         future
     }
@@ -33,8 +31,8 @@ impl SingleThreadEventExecutor {
         F: Future<Output: Send> + Send + 'static,
     {
         let (promise, future) = self.promise_or(shut_down);
-        self.offer_promised(promise, Tick::ORIGIN, |promise| {
-            Self::with_local(|local| local.spawn_for(promise, spawned))
+        self.offer_promised(promise, Tick::ORIGIN, |promise, local| {
+            local.spawn_for(promise, spawned);
         });
         future
     }
@@ -102,21 +100,19 @@ impl SingleThreadEventExecutor {
         };
         match self.local() {
             Some(local) if local.is_open() => arm(&local, promise),
-            _ => self.offer_promised(promise, deadline, |promise| {
-                Self::with_local(|local| arm(local, promise))
-            }),
+            _ => self.offer_promised(promise, deadline, |promise, local| arm(local, promise)),
         }
         future
     }
 
-    /// Queues the task that `erase` makes of the promise, or fails the promise with the refusal.
-    fn offer_promised<T>(
+    /// Queues a task that gets the promise, or fails the promise with the refusal.
+    fn offer_promised<T: Send + 'static>(
         &self,
         promise: Promise<T>,
         deadline: Tick,
-        erase: impl FnOnce(Promise<T>) -> Task,
+        task: impl FnOnce(Promise<T>, &LocalExecutor) + Send + 'static,
     ) {
-        if let Err(rejected) = self.offer(promise, erase, Bound::Enforce, deadline) {
+        if let Err(rejected) = self.offer(promise, task, Bound::Enforce, deadline) {
             let (error, promise) = rejected.into_parts();
             promise.try_complete(Err(error));
         }

@@ -1,15 +1,15 @@
 //! How a task gets into a loop's queue.
 //!
-//! A place is reserved first and the closure is erased second, so a refusal can hand back the
+//! A place is reserved first and the closure is stored second, so a refusal can hand back the
 //! caller's own value.
 
-use super::inbox::{Message, OpenInbox};
+use super::inbox::OpenInbox;
 use super::state::shut_down;
 use crate::local::Key;
 use crate::time::Tick;
 use crate::{
     Error, ErrorKind, LocalExecutor, Rejected, RejectionPolicy, Result, SingleThreadEventExecutor,
-    Task, sync,
+    sync,
 };
 
 /// Whether the queue's bound applies to a task.
@@ -17,12 +17,6 @@ use crate::{
 pub(crate) enum Bound {
     Enforce,
     Ignore,
-}
-
-/// The right to queue one task.
-enum Place<'a> {
-    Local(LocalExecutor),
-    Remote(OpenInbox<'a>),
 }
 
 impl SingleThreadEventExecutor {
@@ -33,38 +27,39 @@ impl SingleThreadEventExecutor {
     where
         F: FnOnce() + Send + 'static,
     {
-        self.offer(task, Task::new, Bound::Ignore, Tick::ORIGIN)
+        self.offer(task, |task, _| task(), Bound::Ignore, Tick::ORIGIN)
     }
 
-    /// Queues the task that `erase` makes of `value`, for the loop to see by `deadline`.
+    /// Queues `task(value, local)`, for the loop to see by `deadline`.
     #[inline]
-    pub(crate) fn offer<T>(
+    pub(crate) fn offer<T: Send + 'static>(
         &self,
         value: T,
-        erase: impl FnOnce(T) -> Task,
+        task: impl FnOnce(T, &LocalExecutor) + Send + 'static,
         bound: Bound,
         deadline: Tick,
     ) -> Result<(), Rejected<T>> {
-        match self.reserve(bound) {
-            Ok(Place::Local(local)) => local.push_task(erase(value).into_local()),
-            Ok(Place::Remote(inbox)) => inbox.push(Message::Run(erase(value)), deadline),
-            Err(error) => return Err(Rejected::new(error, value)),
+        let bind = |value| move |local: &LocalExecutor| task(value, local);
+        match self.local() {
+            Some(local) => match local.admit(bound) {
+                Ok(()) => local.push_task(bind(value)),
+                Err(error) => return Err(Rejected::new(error, value)),
+            },
+            None => match self.reserve(bound) {
+                Ok(inbox) => inbox.push_task(bind(value), deadline),
+                Err(error) => return Err(Rejected::new(error, value)),
+            },
         }
         Ok(())
     }
 
     #[inline]
-    fn reserve(&self, bound: Bound) -> Result<Place<'_>> {
-        if let Some(local) = self.local() {
-            local.admit(bound)?;
-            return Ok(Place::Local(local));
-        }
+    fn reserve(&self, bound: Bound) -> Result<OpenInbox<'_>> {
         self.ensure_started()?;
         match self.bound(bound) {
             Some(limit) => self.reserve_below(limit),
             None => self.inbox().open().ok_or_else(shut_down),
         }
-        .map(Place::Remote)
     }
 
     fn reserve_below(&self, limit: usize) -> Result<OpenInbox<'_>> {
@@ -103,13 +98,8 @@ impl SingleThreadEventExecutor {
     pub(crate) fn tidy_up(&self, chore: impl FnOnce(&LocalExecutor) + Send + 'static) {
         match self.local() {
             Some(local) => chore(&local),
-            None => _ = self.offer(chore, Self::with_local, Bound::Ignore, Tick::NEVER),
+            None => _ = self.offer(chore, |chore, local| chore(local), Bound::Ignore, Tick::NEVER),
         }
-    }
-
-    /// A task that passes the loop which runs it to `task`.
-    pub(super) fn with_local(task: impl FnOnce(&LocalExecutor) + Send + 'static) -> Task {
-        Task::new(|| task(&LocalExecutor::current().expect("tasks run on their loop")))
     }
 
     /// Has a future polled again, unless the loop is about to drop it.
@@ -117,7 +107,7 @@ impl SingleThreadEventExecutor {
         if let Some(local) = self.local() {
             local.push_poll(future);
         } else if let Some(inbox) = self.inbox().open() {
-            inbox.push(Message::Poll(future), Tick::ORIGIN);
+            inbox.push(move |local| local.poll_future(future), Tick::ORIGIN);
         }
     }
 }

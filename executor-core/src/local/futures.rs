@@ -49,7 +49,7 @@ impl LocalExecutor {
         })
     }
 
-    pub(super) fn poll_future(&self, key: Key) {
+    pub(crate) fn poll_future(&self, key: Key) {
         let spawned = self.0.futures.borrow_mut().get_mut(key).and_then(Option::take);
         let Some(mut spawned) = spawned else { return };
         spawned.signal.begin_poll();

@@ -3,15 +3,31 @@
 //! Whatever joins it first lets in what other threads have sent, so the inbox and this queue
 //! behave as a single FIFO.
 
-use super::{Key, LocalExecutor, RETAINED_CAPACITY};
-use crate::executor::{Bound, Message};
-use crate::task::LocalTask;
+use std::cell::RefCell;
+use std::mem;
+
+use super::{Key, LocalExecutor};
+use crate::executor::{Bound, Messages};
+use crate::task::PackedQueue;
 use crate::{Rejected, Result, SingleThreadEventExecutor, unwind};
 
-pub(super) enum Job {
-    Run(LocalTask),
-    Fire(Key),
-    Poll(Key),
+/// Each of the queue's buffers keeps so much room, and gives back what a spike added.
+const RETAINED_BYTES: usize = 128 * 1024;
+
+/// The queue is in two parts, so that a running job can add to it.
+#[derive(Default)]
+pub(super) struct Jobs {
+    /// Borrowed while jobs run, and so out of their reach.
+    older: RefCell<PackedQueue<LocalExecutor>>,
+    newer: RefCell<PackedQueue<LocalExecutor>>,
+    /// Empty, and ready to be swapped with the inbox's messages.
+    spare: RefCell<Messages>,
+}
+
+impl Jobs {
+    fn len(&self) -> usize {
+        self.older.borrow().len() + self.newer.borrow().len()
+    }
 }
 
 impl LocalExecutor {
@@ -23,7 +39,7 @@ impl LocalExecutor {
         if let Err(error) = self.admit(Bound::Enforce) {
             return Err(Rejected::new(error, task));
         }
-        self.push_task(LocalTask::new(task));
+        self.push_task(|_| task());
         Ok(())
     }
 
@@ -36,7 +52,7 @@ impl LocalExecutor {
     pub fn defer(&self, task: impl FnOnce() + 'static) {
         if !self.is_finished() {
             self.collect_remote();
-            self.push_task(LocalTask::new(task));
+            self.push_task(|_| task());
         }
     }
 
@@ -54,21 +70,31 @@ impl LocalExecutor {
     }
 
     #[inline]
-    pub(crate) fn push_task(&self, task: LocalTask) {
-        self.0.jobs.borrow_mut().push_back(Job::Run(task));
+    pub(crate) fn push_task(&self, task: impl FnOnce(&Self) + 'static) {
+        self.0.jobs.newer.borrow_mut().push(Self::counted(task));
         self.count_tasks(1);
+    }
+
+    /// The job for a task that is counted as pending.
+    #[inline]
+    pub(crate) fn counted(task: impl FnOnce(&Self)) -> impl FnOnce(&Self) {
+        |local| {
+            local.count_tasks(-1);
+            local.0.ran_task.set(true);
+            task(local);
+        }
     }
 
     /// Does nothing once the queue has closed, or a future that wakes itself would never drain.
     pub(crate) fn push_poll(&self, future: Key) {
         if self.is_open() {
-            self.push_job(Job::Poll(future));
+            self.push_job(move |local| local.poll_future(future));
         }
     }
 
-    pub(super) fn push_job(&self, job: Job) {
+    pub(super) fn push_job(&self, job: impl FnOnce(&Self) + 'static) {
         self.collect_remote();
-        self.0.jobs.borrow_mut().push_back(job);
+        self.0.jobs.newer.borrow_mut().push(job);
     }
 
     #[inline]
@@ -79,60 +105,39 @@ impl LocalExecutor {
     }
 
     pub(super) fn take_inbox(&self) {
-        let mut messages = self.0.spare_messages.take();
+        let mut messages = self.0.jobs.spare.borrow_mut();
         let tasks = self.handle().inbox().take(&mut messages);
         self.0.pending_tasks.set(self.0.pending_tasks.get() + tasks);
-        self.0.jobs.borrow_mut().extend(messages.drain(..).map(|message| match message {
-            Message::Run(task) => Job::Run(task.into_local()),
-            Message::Poll(future) => Job::Poll(future),
-        }));
-        if messages.capacity() <= RETAINED_CAPACITY {
-            self.0.spare_messages.set(messages);
-        }
+        self.0.jobs.newer.borrow_mut().append(&mut messages);
+        messages.release_above(RETAINED_BYTES);
     }
 
     /// Runs the jobs that are waiting now, but none that they add. Returns how many ran.
     pub(crate) fn run_queued_jobs(&self) -> usize {
         self.collect_remote();
-        let queued = self.0.jobs.borrow().len();
-        self.run_jobs(queued)
+        self.run_jobs(self.0.jobs.len())
     }
 
     /// Runs jobs until none is left or `limit` have run, and returns how many did.
+    ///
+    /// It visits the inbox only if it starts with nothing. Going back whenever it ran dry would
+    /// fetch a busy producer's tasks one by one, and fight it for the lock each time.
     pub(crate) fn run_jobs(&self, limit: usize) -> usize {
-        let mut ran = 0;
-        while ran < limit
-            && let Some(job) = self.next_job()
-        {
-            match job {
-                Job::Run(task) => {
-                    self.count_tasks(-1);
-                    self.run_task("a task", task);
-                }
-                Job::Fire(timer) => unwind::contain("a timer", || self.fire_timer(timer)),
-                Job::Poll(future) => self.poll_future(future),
-            }
-            ran += 1;
-        }
-        let mut jobs = self.0.jobs.borrow_mut();
-        if jobs.capacity() > RETAINED_CAPACITY && jobs.len() < RETAINED_CAPACITY / 4 {
-            jobs.shrink_to(RETAINED_CAPACITY);
-        }
-        ran
-    }
-
-    #[inline]
-    fn next_job(&self) -> Option<Job> {
-        if self.0.jobs.borrow().is_empty() {
+        if self.0.jobs.len() == 0 {
             self.collect_remote();
         }
-        self.0.jobs.borrow_mut().pop_front()
-    }
-
-    #[inline]
-    pub(super) fn run_task(&self, what: &'static str, task: LocalTask) {
-        self.0.ran_task.set(true);
-        unwind::contain(what, || task.call());
+        let mut older = self.0.jobs.older.borrow_mut();
+        for ran in 0..limit {
+            if older.len() == 0 {
+                mem::swap(&mut *older, &mut self.0.jobs.newer.borrow_mut());
+                if older.len() == 0 {
+                    return ran;
+                }
+            }
+            unwind::contain("a task", || older.run_first(self));
+            older.release_above(RETAINED_BYTES);
+        }
+        limit
     }
 
     #[inline]
@@ -150,7 +155,7 @@ impl LocalExecutor {
 
     /// Whether anything on this side of the inbox waits to run.
     pub(crate) fn has_jobs(&self) -> bool {
-        self.0.pending_tasks.get() > 0 || !self.0.jobs.borrow().is_empty()
+        self.0.pending_tasks.get() > 0 || self.0.jobs.len() > 0
     }
 
     pub(crate) fn take_ran_task(&self) -> bool {

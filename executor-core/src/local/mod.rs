@@ -1,5 +1,5 @@
 //! The side of a loop that only its own thread touches. Nothing here takes a lock, except to
-//! collect what other threads have sent, and no borrow is held while user code runs.
+//! collect what other threads have sent, and user code runs under no borrow that it could meet.
 
 mod current;
 mod futures;
@@ -12,14 +12,13 @@ mod timer_queue;
 mod timers;
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::fmt;
 use std::rc::Rc;
 use std::time::Instant;
 
 pub use self::futures::LocalJoinHandle;
 use self::futures::Spawned;
-use self::jobs::Job;
+use self::jobs::Jobs;
 pub(crate) use self::registry::Key;
 use self::registry::Registry;
 use self::task_list::TaskList;
@@ -28,7 +27,7 @@ use self::teardown::Phase;
 use self::timer_queue::TimerQueue;
 use self::timers::Action;
 pub use self::timers::TimerId;
-use crate::executor::{Message, shut_down};
+use crate::executor::shut_down;
 use crate::task::LocalTask;
 use crate::time::Timeline;
 use crate::{Error, EventExecutor, Result, SingleThreadEventExecutor};
@@ -58,9 +57,7 @@ pub struct LocalExecutor(Rc<Core>);
 
 struct Core {
     handle: SingleThreadEventExecutor,
-    jobs: RefCell<VecDeque<Job>>,
-    /// Empty, and ready to be swapped with the inbox's messages.
-    spare_messages: Cell<Vec<Message>>,
+    jobs: Jobs,
     /// The tasks among the jobs, and the tail tasks.
     pending_tasks: Cell<usize>,
     /// Whether a task has run since the run loop last asked.
@@ -79,8 +76,7 @@ impl LocalExecutor {
     pub(crate) fn new(handle: SingleThreadEventExecutor) -> Self {
         Self(Rc::new(Core {
             handle,
-            jobs: RefCell::default(),
-            spare_messages: Cell::default(),
+            jobs: Jobs::default(),
             pending_tasks: Cell::new(0),
             ran_task: Cell::new(false),
             tail_tasks: TaskList::default(),

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use super::{LocalExecutor, RETAINED_CAPACITY};
 use crate::executor::Bound;
 use crate::task::LocalTask;
-use crate::{Rejected, Result};
+use crate::{Rejected, Result, unwind};
 
 /// Names a tail task to the loop that accepted it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -71,6 +71,11 @@ impl LocalExecutor {
     /// Returns how many ran.
     pub(crate) fn run_hooks(&self) -> usize {
         self.0.hooks.take_each(|hook| self.run_task("a shutdown hook", hook))
+    }
+
+    fn run_task(&self, what: &'static str, task: LocalTask) {
+        self.0.ran_task.set(true);
+        unwind::contain(what, || task.call());
     }
 
     pub(crate) fn has_hooks(&self) -> bool {

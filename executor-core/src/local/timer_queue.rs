@@ -1,8 +1,8 @@
 //! Timers in the order of their deadlines, with ties in the order of arming.
 //!
 //! Values live in a registry and the heap holds only keys. Cancelling frees the value at once and
-//! leaves a stale key, which is skipped when it surfaces or swept out when stale keys outnumber
-//! live ones. So cancelling takes amortised constant time, and sifting touches nothing but the heap.
+//! leaves a stale key, which is skipped when it surfaces or swept out when three in four are
+//! stale. So cancelling takes amortised constant time, and sifting touches nothing but the heap.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -52,11 +52,11 @@ impl<T> TimerQueue<T> {
     pub(super) fn remove(&mut self, key: Key) -> Option<T> {
         let value = self.timers.remove(key)?;
         let live = self.timers.len();
-        if self.heap.len() > 2 * live + TOLERATED_STALE {
+        if self.heap.len() > 4 * live + TOLERATED_STALE {
             self.heap.retain(|Reverse(armed)| self.timers.get_mut(armed.key).is_some());
         }
-        if self.heap.capacity() > RETAINED_CAPACITY.max(8 * live) {
-            self.heap.shrink_to(4 * live);
+        if self.heap.capacity() > RETAINED_CAPACITY.max(16 * live) {
+            self.heap.shrink_to(8 * live);
         }
         Some(value)
     }

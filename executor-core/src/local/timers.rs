@@ -3,7 +3,6 @@
 use std::task::Waker;
 use std::time::Duration;
 
-use super::jobs::Job;
 use super::{Key, LocalExecutor};
 use crate::task::InlineFn;
 use crate::time::{Cadence, Tick};
@@ -120,6 +119,7 @@ impl LocalExecutor {
         true
     }
 
+    #[inline]
     fn set_timer(&self, deadline: Tick, action: Action) -> Result<TimerId> {
         self.ensure_open()?;
         Ok(TimerId(self.0.timers.borrow_mut().insert(deadline, action)))
@@ -137,11 +137,11 @@ impl LocalExecutor {
         let now = self.timeline().now();
         let mut timers = self.0.timers.borrow_mut();
         while let Some(timer) = timers.pop_due(now) {
-            self.push_job(Job::Fire(timer));
+            self.push_job(move |local| unwind::contain("a timer", || local.fire_timer(timer)));
         }
     }
 
-    pub(super) fn fire_timer(&self, key: Key) {
+    fn fire_timer(&self, key: Key) {
         let mut timers = self.0.timers.borrow_mut();
         let action = match timers.get_mut(key) {
             Some(Action::Repeat(periodic)) => Some(Action::Repeat(periodic.take())),

@@ -1,5 +1,5 @@
-//! A type-erased `FnOnce()` that stores a small closure in place. All of the crate's `unsafe`
-//! is here; it saves an allocation per task, which would cost more than the rest of a submission.
+//! A type-erased `FnOnce()` that stores a small closure in place. That saves an allocation, which
+//! would cost more than the rest of setting a timer or adding a listener.
 //!
 //! The invariant: `storage` holds one live value of the type that `operations` was made for, and
 //! that type fits it in size and alignment. The value leaves exactly once, by `call` or by `drop`.
@@ -76,7 +76,7 @@ impl<const WORDS: usize> SendInlineFn<WORDS> {
     }
 
     #[inline]
-    pub(crate) fn into_local(self) -> InlineFn<WORDS> {
-        self.0
+    pub(crate) fn call(self) {
+        self.0.call();
     }
 }

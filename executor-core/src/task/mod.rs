@@ -2,15 +2,18 @@
 
 #[allow(unsafe_code)]
 mod inline;
+#[allow(unsafe_code)]
+mod packed;
 mod rejected;
 
 use std::fmt;
 
 pub(crate) use self::inline::InlineFn;
 use self::inline::SendInlineFn;
+pub(crate) use self::packed::{PackedQueue, SendPackedQueue};
 pub use self::rejected::Rejected;
 
-/// With its function table and a queue's tag, a task then fills one cache line.
+/// With its function table and a list's id, a task then fills one cache line.
 const TASK_WORDS: usize = 6;
 
 /// A task that stays on its loop.
@@ -31,12 +34,7 @@ impl Task {
     /// Calls the closure on this thread.
     #[inline]
     pub fn run(self) {
-        self.into_local().call();
-    }
-
-    #[inline]
-    pub(crate) fn into_local(self) -> LocalTask {
-        self.0.into_local()
+        self.0.call();
     }
 }
 

@@ -56,7 +56,7 @@ fn a_small_task_costs_no_allocation_and_a_large_one_costs_one() {
         allocations.div_ceil(100)
     }
 
-    assert_eq!([per_task::<6>(), per_task::<7>()], [0, 1]);
+    assert_eq!([per_task::<32>(), per_task::<33>()], [0, 1]);
 }
 
 #[test]
