@@ -52,6 +52,28 @@ impl<L: EventLoop> EventLoopGroupBuilder<L> {
         self.executor(|executor| executor.io_ratio(percent))
     }
 
+    /// Calls `hook` on each loop's thread, with a function that runs the loop to its end. This is
+    /// how libraries that need Tokio's reactor come to work in handlers:
+    ///
+    /// ```
+    /// # use nioxide_event_loop::NioEventLoopGroup;
+    /// # struct Handle;
+    /// # impl Handle { fn current() -> Self { Self } fn enter(&self) {} }
+    /// let tokio = Handle::current();
+    /// let workers = NioEventLoopGroup::builder()
+    ///     .around_thread(move |run| {
+    ///         let _context = tokio.enter();
+    ///         run();
+    ///     })
+    ///     .build()?;
+    /// # Ok::<(), nioxide_event_loop::Error>(())
+    /// ```
+    ///
+    /// [`ExecutorBuilder::around_thread`] has the details.
+    pub fn around_thread(self, hook: impl Fn(Box<dyn FnOnce()>) + Send + Sync + 'static) -> Self {
+        self.executor(|executor| executor.around_thread(hook))
+    }
+
     /// Changes what all executors have: the threads, whose names start with `nio`, `uring` or `io`
     /// by default, the queue's bound, the clock, the chooser and the pause after an error.
     pub fn executor(mut self, change: impl FnOnce(ExecutorBuilder) -> ExecutorBuilder) -> Self {

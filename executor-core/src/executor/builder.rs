@@ -2,6 +2,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::single_thread::Launch;
+use super::thread_factory::{Hooked, ThreadHook};
 use crate::sync::Arc;
 use crate::{
     Clock, DefaultThreadFactory, DriverWaker, Error, ErrorKind, EventExecutorChooser, IoDriver,
@@ -30,6 +31,7 @@ pub struct ExecutorBuilder {
     pub(crate) chooser: Option<Arc<dyn EventExecutorChooser>>,
     thread_name: String,
     thread_factory: Option<Arc<dyn ThreadFactory>>,
+    thread_hooks: Vec<ThreadHook>,
 }
 
 /// What a submission does when it finds a bounded queue full.
@@ -60,6 +62,7 @@ impl ExecutorBuilder {
             chooser: None,
             thread_name: "pool".to_owned(),
             thread_factory: None,
+            thread_hooks: Vec::new(),
         }
     }
 
@@ -111,6 +114,32 @@ impl ExecutorBuilder {
         self
     }
 
+    /// Calls `hook` on each loop's thread, with a function that runs the loop to its end. What the
+    /// hook sets up first, such as another runtime's context, is there for all the loop's work.
+    ///
+    /// Hooks nest, the first outermost, and work with any thread factory. One that does not call
+    /// the function ends the loop with an error. The termination future does not wait for what a
+    /// hook does afterwards.
+    ///
+    /// ```
+    /// use nioxide_executor_core::{DefaultEventExecutorGroup, EventExecutorGroup, ExecutorBuilder};
+    ///
+    /// let settings = ExecutorBuilder::new().around_thread(|run| {
+    ///     let _span = tracing::info_span!("database").entered();
+    ///     run();
+    /// });
+    /// let group = DefaultEventExecutorGroup::with_settings(4, &settings)?;
+    /// group.submit(|| tracing::info!("this is inside the span")).wait()?;
+    /// # Ok::<(), nioxide_executor_core::Error>(())
+    /// ```
+    pub fn around_thread(
+        mut self,
+        hook: impl Fn(Box<dyn FnOnce()>) + Send + Sync + 'static,
+    ) -> Self {
+        self.thread_hooks.push(Arc::new(hook));
+        self
+    }
+
     /// How a group picks its next executor. The default is round robin.
     pub fn chooser(mut self, chooser: impl EventExecutorChooser + 'static) -> Self {
         self.chooser = Some(Arc::new(chooser));
@@ -128,7 +157,7 @@ impl ExecutorBuilder {
     ) -> Result<SingleThreadEventExecutor> {
         checked_io_ratio(self.io_ratio)?;
         let launch = Launch {
-            thread_factory: self.resolve_thread_factory()?,
+            thread_factory: Hooked::wrap(self.resolve_thread_factory()?, &self.thread_hooks),
             driver_factory: Box::new(|local| Ok(Box::new(driver_factory(local)?))),
         };
         Ok(SingleThreadEventExecutor::new(self, Box::new(waker), Some(launch)))

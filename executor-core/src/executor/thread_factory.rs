@@ -2,12 +2,13 @@ use std::io;
 // These only number things. They are no part of a protocol, and one must be a `static`.
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::sync::ThreadBuilder;
+use crate::sync::{Arc, ThreadBuilder};
 use crate::{Error, ErrorKind, Result, Task};
 
 /// Gives a loop its thread. Any `Fn(Task) -> io::Result<()>` is one.
 ///
-/// This is the place to set a stack size or a priority, or to wrap the whole loop in a context.
+/// This is the place to set a stack size. To wrap the whole loop in a context, there is
+/// [`around_thread`](crate::ExecutorBuilder::around_thread).
 pub trait ThreadFactory: Send + Sync {
     /// Runs `body` on another thread, or returns an error and does not.
     ///
@@ -49,5 +50,29 @@ impl ThreadFactory for DefaultThreadFactory {
         let number = self.spawned.fetch_add(1, Ordering::Relaxed) + 1;
         let name = format!("{}-{number}", self.pool_name);
         ThreadBuilder::new().name(name).spawn(|| body.run()).map(drop)
+    }
+}
+
+pub(super) type ThreadHook = Arc<dyn Fn(Box<dyn FnOnce()>) + Send + Sync>;
+
+/// A factory whose threads run their body inside a hook.
+pub(super) struct Hooked {
+    factory: Arc<dyn ThreadFactory>,
+    hook: ThreadHook,
+}
+
+impl Hooked {
+    pub(super) fn wrap(
+        factory: Arc<dyn ThreadFactory>,
+        hooks: &[ThreadHook],
+    ) -> Arc<dyn ThreadFactory> {
+        hooks.iter().cloned().fold(factory, |factory, hook| Arc::new(Self { factory, hook }))
+    }
+}
+
+impl ThreadFactory for Hooked {
+    fn spawn(&self, body: Task) -> io::Result<()> {
+        let hook = self.hook.clone();
+        self.factory.spawn(Task::new(move || hook(Box::new(|| body.run()))))
     }
 }

@@ -168,3 +168,33 @@ fn a_detached_group_runs_on() {
     assert_eq!(child.submit(|| current().handle().state()).value(), ExecutorState::Started);
     child.parent().unwrap().shutdown().value();
 }
+
+#[test]
+fn hooks_nest_around_each_thread_once() {
+    thread_local!(static ENTERED: std::cell::RefCell<String> = Default::default());
+    let entering = |name| {
+        move |run: Box<dyn FnOnce()>| {
+            ENTERED.with_borrow_mut(|entered| entered.push(name));
+            run();
+        }
+    };
+    let settings = ExecutorBuilder::new().around_thread(entering('a')).thread_name("hooked");
+    let group = DefaultEventExecutorGroup::with_settings(2, &settings.around_thread(entering('b')));
+    for child in &group.unwrap() {
+        let seen = child.submit(|| (ENTERED.take(), thread::current()));
+        let (entered, thread) = seen.wait_timeout(PATIENCE).unwrap();
+        assert_eq!(entered, "ab");
+        assert!(thread.name().unwrap().starts_with("hooked-"));
+    }
+}
+
+#[test]
+fn a_hook_that_does_not_run_the_loop_ends_it_with_an_error() {
+    let group =
+        DefaultEventExecutorGroup::with_settings(1, &ExecutorBuilder::new().around_thread(drop));
+    let group = group.unwrap();
+    // The start fails if the thread is quick, and otherwise the loop does.
+    let failure = group.submit(|| ()).wait_timeout(PATIENCE).err();
+    let failure = failure.or_else(|| group.termination_future().wait_timeout(PATIENCE).err());
+    assert_eq!(failure.unwrap().kind(), ErrorKind::Io);
+}
