@@ -42,8 +42,8 @@ fn small_frames_are_copied_out_of_their_block_and_large_ones_share_it() {
     }
     with_each_codec!(check, usize::MAX);
     let fixed = || FixedLengthDecoder::new(64).unwrap();
-    assert_eq!(pins(fixed(), vec![1; 64 * 32].into()), [false; 32]);
-    assert_eq!(pins(fixed(), vec![1; 64 * 2].into()), [true; 2]);
+    assert_eq!(pins(fixed(), vec![1; 64 * 65].into()), [false; 65]);
+    assert_eq!(pins(fixed(), vec![1; 64 * 64].into()), [true; 64]);
 }
 
 #[test]
