@@ -1,8 +1,12 @@
 //! The bytes of one send: a single chunk, or a batch of them.
+//!
+//! Chunks are dropped one by one, each on its own guard, since the destructor of a chunk's owner is
+//! user code. Its panic must not lose the count of what was sent, nor meet a second one.
 
 use std::{io, mem};
 
 use bytes::{Buf, Bytes};
+use nioxide_executor_core::unwind;
 use socket2::Socket;
 
 use crate::seam::SendBatch;
@@ -28,12 +32,22 @@ impl Unsent {
     #[inline]
     pub(crate) fn after(self, sent: usize) -> SendBatch {
         let mut batch = match self {
-            Self::Chunk(chunk) if sent == chunk.len() => return SendBatch::new(),
+            Self::Chunk(chunk) if sent == chunk.len() => {
+                unwind::discard(chunk);
+                return SendBatch::new();
+            }
             Self::Chunk(chunk) => SendBatch::from([chunk]),
             Self::Batch(batch) => batch,
         };
         consume(&mut batch, sent);
         batch
+    }
+
+    pub(crate) fn discard(self) {
+        match self {
+            Self::Chunk(chunk) => unwind::discard(chunk),
+            Self::Batch(batch) => batch.into_iter().for_each(unwind::discard),
+        }
     }
 }
 
@@ -81,6 +95,6 @@ pub(crate) fn consume(batch: &mut SendBatch, mut sent: usize) {
             return chunk.advance(sent);
         }
         sent -= chunk.len();
-        batch.pop_front();
+        unwind::discard(batch.pop_front());
     }
 }

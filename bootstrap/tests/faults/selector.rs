@@ -128,15 +128,16 @@ fn live_traffic_loses_no_byte_to_a_broken_selector() {
 #[test]
 fn sockets_in_every_state_carry_on_after_a_broken_selector() {
     alone(|| {
-        let at_first = Census::take();
+        let selectors = Selectors::default();
+        let group = selectors.group(SHORT_PAUSE);
+        let lingers = ChannelOption::LingerTimeout(Some(NEVER));
+        let server = Server::start(ServerBootstrap::with_group(&group).child_option(lingers), echo);
+        // It is refused only when the kernel repeats its SYN, a second later.
+        let (silent, address) = silent_listener();
+        let refused = watched(Bootstrap::new(&group).connect_with(address, ignore).detach());
+        catch_up(&server.listener);
+        let census = Census::take();
         for fault in FAULTS {
-            let selectors = Selectors::default();
-            let group = selectors.group(SHORT_PAUSE);
-            let lingers = ChannelOption::LingerTimeout(Some(NEVER));
-            let server =
-                Server::start(ServerBootstrap::with_group(&group).child_option(lingers), echo);
-            let census = Census::take();
-
             let (slow_reader, sending) = server.accept();
             let sent = send(&sending, pattern(1, TOO_MUCH));
             let (mut held_up, paused) = server.accept();
@@ -146,15 +147,13 @@ fn sockets_in_every_state_carry_on_after_a_broken_selector() {
             let (late_closer, lingering) = server.accept();
             assert_echoes(&late_closer);
             done(lingering.close());
-            let (silent, address) = silent_listener();
-            let refused = watched(Bootstrap::new(&group).connect_with(address, ignore).detach());
             catch_up(&sending);
 
             selectors.inject(&group, fault, 1);
             held_up.write_all(b"held").unwrap();
             returning.write_all(b"away").unwrap();
             let newcomer = server.dial();
-            drop((late_closer, silent));
+            drop(late_closer);
             selectors.wait_for_a_sound_one();
 
             assert_receives(&slow_reader, &pattern(1, TOO_MUCH));
@@ -164,12 +163,14 @@ fn sockets_in_every_state_carry_on_after_a_broken_selector() {
             done(group.register(&deregistered));
             assert_receives(&returning, b"away");
             assert_echoes(&newcomer);
-            assert_eq!(errno(&failed(refused)), libc::ECONNREFUSED);
+            // Or the next round would take it for its first connection.
+            server.next_child();
             drop((slow_reader, held_up, returning, newcomer));
             census.assert_restored();
-            done(shut_down(&group));
-            at_first.assert_restored();
         }
+        drop(silent);
+        assert_eq!(errno(&failed(refused)), libc::ECONNREFUSED);
+        done(shut_down(&group));
     });
 }
 

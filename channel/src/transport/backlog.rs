@@ -168,7 +168,10 @@ impl Lone {
         match outcome {
             Poll::Ready(Ok(sent)) => {
                 self.unsent -= sent as u32;
-                if self.unsent == 0 { self.chunk = None } else { chunk.advance(sent) }
+                match self.unsent {
+                    0 => unwind::discard(self.chunk.take()),
+                    _ => chunk.advance(sent),
+                }
             }
             Poll::Ready(Err(_)) => {}
             Poll::Pending => self.chunk = None,

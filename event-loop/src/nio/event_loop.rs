@@ -1,17 +1,16 @@
 //! The handle to one loop on mio.
 
-use std::sync::Arc;
-
 use mio::Interest;
+use nioxide_executor_core::unwind;
 
 use super::driver::{self, NioDriver};
 use super::io::{NioBackend, NioIo};
+use super::open_waker::OpenWaker;
 use super::poller::Poller;
-use super::replaceable_waker::ReplaceableWaker;
 use super::{NioTask, NioTaskHandle};
 use crate::event_loop::delegate_to_handle;
 use crate::settings::Settings;
-use crate::sockets::{log_panic, shut_down};
+use crate::sockets::shut_down;
 use crate::{
     Backend, Error, ErrorKind, EventExecutor, EventLoopHandle, ExecutorBuilder, PromiseFuture,
     Result,
@@ -28,8 +27,8 @@ pub struct NioEventLoop(pub(super) EventLoopHandle);
 /// Opens the selector here and now, so that a failure reaches whoever builds the group.
 pub(crate) fn open(executor: &ExecutorBuilder, settings: &Settings) -> Result<EventLoopHandle> {
     let (poller, waker) = Poller::open(&*settings.nio.provider)?;
-    let (waker, settings) = (Arc::new(ReplaceableWaker::new(waker)), settings.clone());
-    EventLoopHandle::build(Backend::Nio, executor, waker.clone(), move |handle| {
+    let (waker, settings) = (OpenWaker::new(waker), settings.clone());
+    EventLoopHandle::build(Backend::Nio, executor, waker.for_handles(), move |handle| {
         let strategy = settings.nio.new_strategy.as_ref().map(|new_strategy| new_strategy());
         let io = NioIo::new(poller, waker, settings.nio);
         let backend = NioBackend::new(io, handle.counters(), settings.max_lingering);
@@ -121,7 +120,7 @@ impl NioEventLoop {
 }
 
 fn turn_away(task: impl NioTask, cause: Error) -> Error {
-    log_panic("a NioTask", || Box::new(task).channel_unregistered(Some(cause.clone())));
+    unwind::contain("a NioTask", || Box::new(task).channel_unregistered(Some(cause.clone())));
     cause
 }
 

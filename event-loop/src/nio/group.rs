@@ -41,6 +41,9 @@ impl NioEventLoopGroupBuilder {
 
     /// How many waits in a row may return early and empty before the selector is rebuilt. The
     /// default is 512, and anything under 3 means never.
+    ///
+    /// If no new selector opens, or the new one does the same within a second, the loop
+    /// [pauses](crate::ExecutorBuilder::error_pause) rather than spin.
     pub fn rebuild_threshold(mut self, early_returns: u32) -> Self {
         self.settings.nio.rebuild_threshold = early_returns;
         self

@@ -2,21 +2,20 @@
 
 use std::cell::RefCell;
 use std::io;
-use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use mio::event::Event;
 use mio::{Token, Waker};
-use nioxide_executor_core::{Error, ErrorKind, Result};
+use nioxide_executor_core::{Error, Result};
 use slab::Slab;
 use socket2::{SockAddr, Socket};
 
 use super::NioSettings;
 use super::endpoint::NioEndpoint;
+use super::open_waker::OpenWaker;
 use super::poller::Poller;
-use super::replaceable_waker::ReplaceableWaker;
 use super::task_entry::TaskEntry;
 use crate::buffer_pool::BufferPool;
 use crate::outgoing::{Outgoing, Unsent};
@@ -37,7 +36,7 @@ pub(super) struct NioIo {
     landing: RefCell<(BytesMut, BufferPool)>,
     /// Sends that wait for room. They are kept apart so that an idle socket does not pay for one.
     parked_sends: RefCell<Slab<Unsent>>,
-    pub(super) waker: Arc<ReplaceableWaker<Waker>>,
+    pub(super) waker: OpenWaker<Waker>,
     pub(super) settings: NioSettings,
 }
 
@@ -47,8 +46,10 @@ impl NioBackend {
             let mut table = self.table.borrow_mut();
             events.iter().for_each(|event| note(&mut table, event));
         });
-        self.replace_selector_if_broken(selected.is_err());
-        selected.map_err(|error| Error::with_source(ErrorKind::Io, "the selector failed", error))
+        match selected {
+            Ok(()) => self.replace_selector_if_restless(),
+            Err(error) => Err(self.replace_failed_selector(error)),
+        }
     }
 }
 
@@ -72,11 +73,7 @@ pub(super) fn token(key: SocketKey) -> Token {
 }
 
 impl NioIo {
-    pub(super) fn new(
-        poller: Poller,
-        waker: Arc<ReplaceableWaker<Waker>>,
-        settings: NioSettings,
-    ) -> Self {
+    pub(super) fn new(poller: Poller, waker: OpenWaker<Waker>, settings: NioSettings) -> Self {
         let pool = BufferPool::new(LANDING_SIZE, BLOCKS_IN_USE);
         Self {
             poller: RefCell::new(poller),
@@ -159,12 +156,6 @@ impl Io for NioIo {
 
     fn dismiss_guest(backend: &NioBackend, key: SocketKey, cause: Option<Error>) {
         backend.unregister_task(key, cause);
-    }
-}
-
-impl Drop for NioIo {
-    fn drop(&mut self) {
-        self.waker.close();
     }
 }
 

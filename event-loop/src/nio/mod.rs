@@ -8,6 +8,7 @@ mod endpoint;
 mod event_loop;
 mod group;
 mod io;
+pub(crate) mod open_waker;
 mod poller;
 mod rebuild;
 pub(crate) mod replaceable_waker;

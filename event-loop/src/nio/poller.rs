@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use mio::{Events, Registry, Token, Waker};
-use nioxide_executor_core::{Error, ErrorKind, Result};
+use nioxide_executor_core::{Error, ErrorKind, Result, unwind};
 
 use super::{Selector, SelectorProvider};
 use crate::sys::Alarm;
@@ -22,6 +22,8 @@ pub(super) struct Poller {
     events: Events,
     alarm: Alarm,
     early_returns: u32,
+    /// When it took the place of one that kept returning early.
+    pub(super) relieved_at: Option<Instant>,
 }
 
 impl Poller {
@@ -36,7 +38,7 @@ impl Poller {
         let waker = Waker::new(selector.registry(), INTERNAL)?;
         let alarm = Alarm::open(selector.registry(), INTERNAL)?;
         let events = Events::with_capacity(EVENTS_PER_WAIT);
-        Ok((Self { selector, events, alarm, early_returns: 0 }, waker))
+        Ok((Self { selector, events, alarm, early_returns: 0, relieved_at: None }, waker))
     }
 
     pub(super) fn registry(&self) -> &Registry {
@@ -64,7 +66,9 @@ impl Poller {
         };
 
         self.events.clear();
-        let early = match self.selector.select(&mut self.events, timeout) {
+        let select = || self.selector.select(&mut self.events, timeout);
+        let selected = unwind::catch("a selector", select);
+        let early = match selected.unwrap_or_else(|panic| Err(io::Error::other(panic))) {
             Ok(()) => {
                 self.events.is_empty()
                     && deadline.map_or(timeout.is_none(), |deadline| Instant::now() < deadline)

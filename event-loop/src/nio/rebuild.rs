@@ -1,9 +1,10 @@
 //! Moving everything to a new selector.
 
-use std::mem;
+use std::time::{Duration, Instant};
+use std::{io, mem};
 
 use mio::Registry;
-use nioxide_executor_core::{Error, ErrorKind, Result};
+use nioxide_executor_core::{Error, ErrorKind, Result, unwind};
 
 use super::io::{NioBackend, token};
 use super::poller::Poller;
@@ -13,22 +14,43 @@ use crate::sockets::Entry;
 /// One or two early returns are ordinary, so a lower threshold turns rebuilding off.
 const LOWEST_THRESHOLD: u32 = 3;
 
+/// A new selector that is as restless as the old one within this time shows that rebuilding is no
+/// cure.
+const PROBATION: Duration = Duration::from_secs(1);
+
 impl NioBackend {
-    #[inline]
-    pub(super) fn replace_selector_if_broken(&self, has_failed: bool) {
-        let threshold = self.io.settings.rebuild_threshold;
-        let early_returns = self.io.poller.borrow().early_returns();
-        if has_failed {
-            tracing::warn!("the selector failed; rebuilding it");
-        } else if early_returns >= threshold && threshold >= LOWEST_THRESHOLD {
-            tracing::warn!(early_returns, "the selector keeps returning early; rebuilding it");
-        } else {
-            return;
-        }
-        self.io.poller.borrow_mut().forgive_early_returns();
+    #[cold]
+    pub(super) fn replace_failed_selector(&self, cause: io::Error) -> Error {
+        tracing::warn!("the selector failed; rebuilding it");
         if let Err(error) = self.rebuild_selector() {
             tracing::warn!(%error, "keeping the old selector");
         }
+        Error::with_source(ErrorKind::Io, "the selector failed", cause)
+    }
+
+    /// Fails if a rebuild does not help, so that the loop pauses where it would spin.
+    #[inline]
+    pub(super) fn replace_selector_if_restless(&self) -> Result<()> {
+        let threshold = self.io.settings.rebuild_threshold;
+        let early_returns = self.io.poller.borrow().early_returns();
+        if early_returns < threshold || threshold < LOWEST_THRESHOLD {
+            return Ok(());
+        }
+        self.replace_restless_selector(early_returns)
+    }
+
+    #[cold]
+    fn replace_restless_selector(&self, early_returns: u32) -> Result<()> {
+        tracing::warn!(early_returns, "the selector keeps returning early; rebuilding it");
+        let is_relapse =
+            self.io.poller.borrow().relieved_at.is_some_and(|at| at.elapsed() < PROBATION);
+        self.io.poller.borrow_mut().forgive_early_returns();
+        self.rebuild_selector()?;
+        self.io.poller.borrow_mut().relieved_at = Some(Instant::now());
+        if is_relapse {
+            return Err(Error::new(ErrorKind::Io, "one selector after another returns early"));
+        }
+        Ok(())
     }
 
     /// Tokens and remembered readiness stay as they are, and the new selector reports whatever is
@@ -46,7 +68,7 @@ impl NioBackend {
             .into_iter()
             .filter_map(|key| Some((key, self.move_entry(key, old.registry()).err()?)))
             .collect();
-        drop(old);
+        unwind::discard(old);
         for (key, error) in stranded {
             let cause = Error::with_source(ErrorKind::Io, "cannot move to a new selector", error);
             self.evict(key, &cause);

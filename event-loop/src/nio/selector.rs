@@ -41,8 +41,8 @@ pub trait Selector: Send + 'static {
 
     /// Waits for events, for the waker or until `timeout`, and fills `events`, which is empty.
     ///
-    /// [`io::ErrorKind::Interrupted`] is an empty result. Any other error makes the loop replace
-    /// this selector and pause.
+    /// [`io::ErrorKind::Interrupted`] is an empty result. Any other error, or a panic, makes the
+    /// loop replace this selector and pause.
     fn select(&mut self, events: &mut Events, timeout: Option<Duration>) -> io::Result<()>;
 }
 

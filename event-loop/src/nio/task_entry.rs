@@ -3,16 +3,15 @@
 //! A task's source is user code as much as the task is, so a task leaves the table for every call.
 
 use std::mem;
-use std::panic::{self, AssertUnwindSafe};
 
 use mio::event::Event;
 use mio::{Interest, Registry};
-use nioxide_executor_core::{Error, ErrorKind, Result};
+use nioxide_executor_core::{Error, ErrorKind, Result, unwind};
 
 use super::io::{NioBackend, token};
 use super::{AfterReady, NioTask, Ready};
 use crate::seam::SocketKey;
-use crate::sockets::{Entry, log_panic};
+use crate::sockets::Entry;
 
 pub(super) struct TaskEntry {
     /// `None` during a call.
@@ -45,7 +44,7 @@ impl NioBackend {
         if let Err(cause) = registered {
             // Not deregistered: the source may have been refused for being registered already.
             if let Some(task) = self.take_task(key) {
-                log_panic("a NioTask", || task.channel_unregistered(Some(cause.clone())));
+                unwind::contain("a NioTask", || task.channel_unregistered(Some(cause.clone())));
             }
             return Err(cause);
         }
@@ -87,10 +86,10 @@ impl NioBackend {
     pub(super) fn unregister_task(&self, key: SocketKey, cause: Option<Error>) {
         let Some(mut task) = self.take_task(key) else { return };
         // Fails only if the source is off the selector already.
-        log_panic("a NioTask", || {
+        unwind::contain("a NioTask", || {
             drop(self.io.poller.borrow().registry().deregister(task.source()))
         });
-        log_panic("a NioTask", || task.channel_unregistered(cause));
+        unwind::contain("a NioTask", || task.channel_unregistered(cause));
     }
 
     fn take_task(&self, key: SocketKey) -> Option<Box<dyn NioTask>> {
@@ -109,8 +108,7 @@ impl NioBackend {
         let Some((mut task, interest)) = lent.flatten() else {
             return Err(Error::new(ErrorKind::NotRegistered, "the NioTask is not registered"));
         };
-        let result = panic::catch_unwind(AssertUnwindSafe(|| call(&mut *task, interest)))
-            .unwrap_or_else(|payload| Err(Error::from_panic(&*payload)));
+        let result = unwind::catch("a NioTask", || call(&mut *task, interest)).flatten();
         self.with_task_entry(key, |entry| entry.task = Some(task));
         result
     }

@@ -4,7 +4,10 @@ use std::io;
 use std::rc::Rc;
 use std::task::Poll;
 
-use super::{Entry, Io, Sockets, log_panic};
+use nioxide_executor_core::unwind;
+
+use super::{Entry, Io, Sockets};
+use crate::outgoing::Unsent;
 use crate::seam::{SocketKey, SocketOwner};
 
 pub(crate) struct Closing<I: Io> {
@@ -36,7 +39,7 @@ impl<I: Io> Sockets<I> {
             table.replace(key, Entry::Closing(Closing { endpoint, owner }))
         };
         drop(table);
-        drop(unsent);
+        unsent.into_iter().for_each(Unsent::discard);
         Some((entry?, closed))
     }
 
@@ -47,9 +50,7 @@ impl<I: Io> Sockets<I> {
         let (unsent, owner) = (self.io.take_unsent(&mut closing.endpoint), closing.owner.take());
         drop(table.remove(key));
         drop(table);
-        log_panic("a closed channel", move || {
-            drop(unsent);
-            owner.inspect(|owner| owner.closed(result));
-        });
+        unsent.into_iter().for_each(Unsent::discard);
+        unwind::contain("a closed channel", move || drop(owner.inspect(|it| it.closed(result))));
     }
 }

@@ -3,9 +3,10 @@
 use std::io;
 use std::task::Poll;
 
+use nioxide_executor_core::unwind;
 use socket2::{SockAddr, Socket};
 
-use super::{Endpoint, Entry, Io, Sockets, log_panic};
+use super::{Endpoint, Entry, Io, Sockets};
 use crate::seam::{OnConnected, SocketKey, SocketKind};
 use crate::sys;
 
@@ -52,7 +53,7 @@ impl<I: Io> Sockets<I> {
             Ok(endpoint.ok_or(io::ErrorKind::NotConnected)?.into_socket())
         });
         if let Some(done) = self.end_connect(key) {
-            log_panic("a connect callback", || done(socket));
+            unwind::contain("a connect callback", || done(socket));
         }
     }
 

@@ -12,6 +12,7 @@ use nioxide_executor_core::{LocalExecutor, TimerId};
 
 use super::shutdown::Phase;
 use super::{Endpoint, Entry, Input, Io, Sockets};
+use crate::outgoing::Unsent;
 use crate::seam::{SocketKey, SocketKind};
 use crate::sys;
 
@@ -85,7 +86,8 @@ impl<I: Io> Sockets<I> {
         if let Some(oldest) = oldest {
             self.stop_lingering(oldest);
         }
-        drop((unsent, registration));
+        unsent.into_iter().for_each(Unsent::discard);
+        drop(registration);
         Some(())
     }
 

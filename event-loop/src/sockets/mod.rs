@@ -19,11 +19,10 @@ mod shutdown;
 mod table;
 
 use std::cell::{Cell, RefCell};
-use std::panic::{self, AssertUnwindSafe};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
-use nioxide_executor_core::Error;
+use nioxide_executor_core::{Error, unwind};
 
 pub(crate) use self::io::{Endpoint, Input, Io, SendProgress};
 use self::linger::LingerQueue;
@@ -105,7 +104,7 @@ impl<I: Io> Sockets<I> {
             Some(Entry::Channel(registration)) => {
                 let owner = registration.owner.clone();
                 drop(table);
-                log_panic("an evicted channel", || owner.evicted(cause.clone()));
+                unwind::contain("an evicted channel", || owner.evicted(cause.clone()));
                 _ = self.close_registration(key, None);
             }
             Some(Entry::Connecting(_)) => {
@@ -122,12 +121,5 @@ impl<I: Io> Sockets<I> {
             }
             Some(Entry::Closing(_)) | None => {}
         }
-    }
-}
-
-/// For callbacks whose failure has nobody left to hear of it.
-pub(crate) fn log_panic(culprit: &str, call: impl FnOnce()) {
-    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(call)) {
-        tracing::warn!("{culprit} {}", Error::from_panic(&*payload));
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::task::Poll;
 
 use super::{Endpoint, Io, SendProgress, Sockets};
-use crate::outgoing::Outgoing;
+use crate::outgoing::{Outgoing, Unsent};
 use crate::seam::{SocketKey, SocketOwner};
 
 impl<I: Io> Sockets<I> {
@@ -37,6 +37,8 @@ impl<I: Io> Sockets<I> {
                 // Dropping the sent chunks can run a destructor, which may have closed the channel.
                 if self.table.borrow_mut().registration(key).is_some() {
                     owner.sent(rest, result);
+                } else {
+                    Unsent::Batch(rest).discard();
                 }
             }
             SendProgress::Blocked => owner.send_blocked(),

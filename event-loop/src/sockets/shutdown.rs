@@ -1,8 +1,8 @@
 //! Asking everything to close, and in the end closing it.
 
-use nioxide_executor_core::{Error, ErrorKind, Result};
+use nioxide_executor_core::{Error, ErrorKind, Result, unwind};
 
-use super::{Endpoint, Entry, Io, Sockets, log_panic};
+use super::{Endpoint, Entry, Io, Sockets};
 use crate::seam::{SocketKey, SocketKind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,7 +62,7 @@ impl<I: Io> Sockets<I> {
     fn tell_of_shutdown(&self, key: SocketKey) {
         let owner = self.table.borrow_mut().registration(key).map(|found| found.owner.clone());
         if let Some(owner) = owner {
-            log_panic("a closing channel", move || owner.loop_shutting_down());
+            unwind::contain("a closing channel", move || owner.loop_shutting_down());
         } else {
             // Each of these passes over an entry of another kind.
             self.serve_lingering(key);

@@ -1,13 +1,12 @@
 //! A loop on io_uring, and a group of them.
 
 use std::io;
-use std::sync::Arc;
 
 use super::driver::{Doorbell, UringDriver};
 use super::io::{UringBackend, UringIo};
 use super::ring::DormantRing;
 use crate::event_loop::delegate_to_handle;
-use crate::nio::replaceable_waker::ReplaceableWaker;
+use crate::nio::open_waker::OpenWaker;
 use crate::settings::Settings;
 use crate::{
     Backend, Error, ErrorKind, EventLoopGroupBuilder, EventLoopHandle, ExecutorBuilder,
@@ -58,9 +57,9 @@ impl EventLoopGroupBuilder<UringEventLoop> {
 pub(crate) fn open(executor: &ExecutorBuilder, settings: &Settings) -> Result<EventLoopHandle> {
     let ring = DormantRing::open(settings.max_receive_buffers).map_err(explain)?;
     let doorbell = Doorbell::open().map_err(explain)?;
-    let waker = Arc::new(ReplaceableWaker::new(doorbell.clone()));
+    let waker = OpenWaker::new(doorbell.clone());
     let max_lingering = settings.max_lingering;
-    EventLoopHandle::build(Backend::Uring, executor, waker.clone(), move |handle| {
+    EventLoopHandle::build(Backend::Uring, executor, waker.for_handles(), move |handle| {
         let io = UringIo::new(ring.enable(doorbell.0).map_err(explain)?, waker);
         let backend = UringBackend::new(io, handle.counters(), max_lingering);
         Ok(UringDriver::enter(handle, backend))

@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::sync::Arc;
 use std::task::Poll;
 
 use bytes::Bytes;
@@ -16,7 +15,7 @@ use super::driver::Doorbell;
 use super::endpoint::UringEndpoint;
 use super::inbox::Arrivals;
 use super::ring::{Arrival, Repeat, Ring};
-use crate::nio::replaceable_waker::ReplaceableWaker;
+use crate::nio::open_waker::OpenWaker;
 use crate::outgoing::{Outgoing, Unsent};
 use crate::seam::{SocketKey, SocketKind};
 use crate::sockets::{Endpoint, Input, Io, SendProgress, Sockets, index};
@@ -26,7 +25,7 @@ pub(super) type UringBackend = Sockets<UringIo>;
 
 pub(super) struct UringIo {
     pub(super) reactor: RefCell<Reactor>,
-    waker: Arc<ReplaceableWaker<Doorbell>>,
+    _waker: OpenWaker<Doorbell>,
 }
 
 /// The ring, and what waits on either side of it.
@@ -43,7 +42,7 @@ pub(super) struct Reactor {
 }
 
 impl UringIo {
-    pub(super) fn new(ring: Ring, waker: Arc<ReplaceableWaker<Doorbell>>) -> Self {
+    pub(super) fn new(ring: Ring, waker: OpenWaker<Doorbell>) -> Self {
         let reactor = Reactor {
             ring,
             arrivals: Arrivals::default(),
@@ -52,7 +51,7 @@ impl UringIo {
             blocked_sends: Slab::new(),
             expects_one_send: false,
         };
-        Self { reactor: RefCell::new(reactor), waker }
+        Self { reactor: RefCell::new(reactor), _waker: waker }
     }
 
     pub(super) fn has_starved_streams(&self) -> bool {
@@ -160,12 +159,6 @@ impl Io for UringIo {
             Some(0) => Poll::Ready(Ok(())),
             Some(code) => Poll::Ready(Err(io::Error::from_raw_os_error(-i32::from(code)))),
         }
-    }
-}
-
-impl Drop for UringIo {
-    fn drop(&mut self) {
-        self.waker.close();
     }
 }
 
