@@ -31,6 +31,7 @@ mod acceptor;
 mod client;
 mod endpoint;
 mod resolver;
+mod running;
 mod server;
 mod sync;
 mod template;
@@ -40,6 +41,7 @@ pub use client::{Bootstrap, ClientHandler};
 pub use endpoint::{Endpoint, IntoEndpoint};
 pub use nioxide_channel::{self as channel, Error, ErrorKind, Result, event_loop, executor};
 pub use resolver::{BlockingResolver, Resolver};
+pub use running::Server;
 pub use server::{ListenerPipeline, ServerBootstrap};
 
 /// The type parameter of a bootstrap that has not been given its handler, and so cannot start.
@@ -55,10 +57,11 @@ pub mod prelude {
     pub use nioxide_channel::{
         Accepted, Address, AttributeKey, Backend, Bytes, Channel, ChannelConfig, ChannelFuture,
         ChannelInitializer, ChannelOption, ChannelPromise, CloseReason, Connecting, Context,
-        Decoder, DuplexContext, DuplexHandler, EmbeddedChannel, EncodeBuffer, Encoder, Error,
-        ErrorKind, EventExecutor, EventExecutorGroup, EventLoop, EventLoopGroup, InboundHandler,
-        IntoPipeline, IoEventLoopGroup, NioEventLoopGroup, OutboundContext, OutboundHandler,
-        Pipeline, PromiseFuture, ReadPause, RegisterChannel, Remote, Result, Writer, link,
+        Decoder, DrainReport, DuplexContext, DuplexHandler, EmbeddedChannel, EncodeBuffer, Encoder,
+        Error, ErrorKind, EventExecutor, EventExecutorGroup, EventLoop, EventLoopGroup,
+        InboundHandler, IntoPipeline, IoEventLoopGroup, NioEventLoopGroup, OutboundContext,
+        OutboundHandler, Pipeline, PromiseFuture, ReadPause, RegisterChannel, Remote, Result,
+        Writer, link,
     };
 
     pub use crate::{Bootstrap, Endpoint, ServerBootstrap};

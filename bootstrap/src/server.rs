@@ -12,7 +12,7 @@ use nioxide_channel::{
 };
 
 use crate::template::Template;
-use crate::{BlockingResolver, IntoEndpoint, NoHandler, Resolver, ServerBootstrapAcceptor};
+use crate::{BlockingResolver, IntoEndpoint, NoHandler, Resolver, Server, ServerBootstrapAcceptor};
 
 /// The pipeline of a listener, which reads connections and takes no writes.
 pub type ListenerPipeline = Pipeline<Accepted, Infallible>;
@@ -135,16 +135,16 @@ impl<H> ServerBootstrap<H> {
 
 impl ServerBootstrap<ChannelInitializer> {
     /// Starts a listener on `local` or, if that is a name, on the first of its addresses that can
-    /// be bound. Closing the listener leaves its connections open.
+    /// be bound. [`Server::drain`] stops it without losing a request.
     ///
     /// Every failure comes through the future, and leaves no socket behind. Cancelling the future
     /// closes the listener; dropping it does not.
     #[must_use = "the future tells whether the server has started"]
-    pub fn bind(&self, local: impl IntoEndpoint) -> PromiseFuture<Channel> {
+    pub fn bind(&self, local: impl IntoEndpoint) -> PromiseFuture<Server> {
         self.try_bind(local).unwrap_or_else(|error| PromiseFuture::ready(Err(error)))
     }
 
-    fn try_bind(&self, local: impl IntoEndpoint) -> Result<PromiseFuture<Channel>> {
+    fn try_bind(&self, local: impl IntoEndpoint) -> Result<PromiseFuture<Server>> {
         let settings = &self.settings;
         let endpoint = local.into_endpoint()?;
         let acceptor = ServerBootstrapAcceptor::new(&settings.workers, self.child_handler.clone())
@@ -165,7 +165,8 @@ impl ServerBootstrap<ChannelInitializer> {
         promise.on_cancel(move || _ = cancelled.close());
 
         let no_address = Error::new(ErrorKind::Resolve, format!("{endpoint} has no address"));
-        let binding = Binding { listener, promise, first_failure: None };
+        let workers = settings.workers.clone();
+        let binding = Binding { listener, workers, promise, first_failure: None };
         addresses.add_listener(|found| match found {
             Ok(addresses) if addresses.is_empty() => binding.fail(no_address),
             Ok(addresses) => binding.try_next(addresses.into_iter()),
@@ -178,7 +179,8 @@ impl ServerBootstrap<ChannelInitializer> {
 /// A listener on its way through its addresses.
 struct Binding {
     listener: Channel,
-    promise: Promise<Channel>,
+    workers: EventLoopGroupHandle,
+    promise: Promise<Server>,
     first_failure: Option<Error>,
 }
 
@@ -188,7 +190,9 @@ impl Binding {
             return self.first_failure.take().map_or((), |error| self.fail(error));
         };
         self.listener.bind(address).add_listener(move |outcome| match outcome {
-            Ok(()) => _ = self.promise.try_complete(Ok(self.listener)),
+            Ok(()) => {
+                _ = self.promise.try_complete(Ok(Server::new(vec![self.listener], self.workers)))
+            }
             Err(error) => {
                 self.first_failure.get_or_insert(error);
                 self.try_next(untried);

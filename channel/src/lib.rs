@@ -42,6 +42,7 @@
 //! | build a pipeline, or change a running one | [`Pipeline`], [`ChannelInitializer`], [`Edit`] |
 //! | act on a channel from any thread | [`Channel`], [`Writer`], [`HandlerHandle`] |
 //! | push back on a peer | [`Channel::is_writable`], [`ReadPause`], [`link`] |
+//! | close without losing a request | [`Channel::drain`], [`DrainHold`] |
 //! | change a limit or a socket option | [`ChannelOption`] |
 //! | make and register a channel by hand | [`ChannelBuilder`], [`RegisterChannel`] |
 //! | test handlers without a socket | [`EmbeddedChannel`] |
@@ -61,8 +62,8 @@ pub use address::{Address, Remote};
 pub use bytes::{self, Bytes};
 pub use embedded::EmbeddedChannel;
 pub use handle::{
-    Accepted, Channel, ChannelBuilder, ChannelId, Connecting, ReadPause, RegisterChannel, Writer,
-    channels_on_this_loop, link,
+    Accepted, Channel, ChannelBuilder, ChannelId, Connecting, DrainHold, DrainReport, ReadPause,
+    RegisterChannel, Writer, channels_on_this_loop, link,
 };
 pub use handler::{
     Context, Decoder, DuplexContext, DuplexHandler, EncodeBuffer, Encoder, InboundHandler,

@@ -70,6 +70,12 @@ pub trait SocketBackend {
     /// them, within a burst too. What a back end has already taken from the kernel, it keeps.
     fn want_read(&self, key: SocketKey, per_burst: u8);
 
+    /// Whether bytes have arrived on a stream that its owner has yet to receive. It may cost a
+    /// system call.
+    fn has_input(&self, _: SocketKey) -> bool {
+        false
+    }
+
     /// Sends the front of a non-empty `batch`, with at most one system call.
     ///
     /// `Ready(Ok(n))`: `n > 0` bytes are gone from `batch`. `Pending`: the back end took the whole

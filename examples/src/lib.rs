@@ -1,4 +1,6 @@
-//! What the example servers share: their command line, their log and their start-up line.
+//! What the example servers share: their command line, their log, their start and their stop.
+
+mod stop;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -8,6 +10,8 @@ use nioxide_bootstrap::prelude::*;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
+
+pub use crate::stop::Running;
 
 /// The flags of every example server.
 #[derive(clap::Args, Debug)]
@@ -24,14 +28,20 @@ pub struct ServerArgs {
 }
 
 impl ServerArgs {
-    /// Runs the server that `configure` describes, until its listener closes.
+    /// Runs the server that `configure` describes, and drains it on SIGINT or SIGTERM.
     pub fn serve(
         &self,
         configure: impl FnOnce(ServerBootstrap) -> Result<ServerBootstrap<ChannelInitializer>>,
     ) -> ExitCode {
+        self.run(|loops, addr| configure(loops.bootstrap())?.bind(addr).wait())
+    }
+
+    /// [`serve`](Self::serve), for a program that needs the loops or binds by itself.
+    pub fn run<S: Running>(&self, start: impl FnOnce(&Loops, &Endpoint) -> Result<S>) -> ExitCode {
         log_to_stderr();
         allow_all_descriptors();
-        match self.try_serve(configure) {
+        let serve = |loops| stop::serve_until_signal(&start(&loops, &self.addr)?, &loops);
+        match self.loops().and_then(serve) {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => {
                 eprintln!("error: {error}");
@@ -40,19 +50,35 @@ impl ServerArgs {
         }
     }
 
-    fn try_serve(
-        &self,
-        configure: impl FnOnce(ServerBootstrap) -> Result<ServerBootstrap<ChannelInitializer>>,
-    ) -> Result<()> {
+    fn loops(&self) -> Result<Loops> {
         let workers = IoEventLoopGroup::new(self.backend, self.threads)?;
         let new_boss = || IoEventLoopGroup::new(workers.backend(), 1);
         let boss = (self.threads != 1).then(new_boss).transpose()?;
-        let bootstrap = ServerBootstrap::new(boss.as_ref().unwrap_or(&workers), &workers);
-        let server = configure(bootstrap)?.bind(&self.addr).wait()?;
-        if let Some(address) = server.local_addr() {
-            println!("listening on {address}");
-        }
-        server.closed().wait()
+        Ok(Loops { boss, workers })
+    }
+}
+
+/// The loops that the flags ask for.
+#[derive(Debug)]
+pub struct Loops {
+    boss: Option<IoEventLoopGroup>,
+    workers: IoEventLoopGroup,
+}
+
+impl Loops {
+    /// The group that accepts. With `--threads 1` it is that of the workers.
+    pub fn boss(&self) -> &IoEventLoopGroup {
+        self.boss.as_ref().unwrap_or(&self.workers)
+    }
+
+    /// The group that serves.
+    pub fn workers(&self) -> &IoEventLoopGroup {
+        &self.workers
+    }
+
+    /// A server on these loops.
+    pub fn bootstrap(&self) -> ServerBootstrap {
+        ServerBootstrap::new(self.boss(), self.workers())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Servers and clients on loopback, with every name resolved by a mock.
 
 mod client;
+mod drain;
 mod endpoint;
 mod resolver;
 mod server;
@@ -11,7 +12,7 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::time::Duration;
 
 use nioxide_bootstrap::prelude::*;
-use nioxide_bootstrap::{BlockingResolver, Resolver};
+use nioxide_bootstrap::{BlockingResolver, Resolver, Server};
 use socket2::{Domain, Socket, Type};
 
 /// The deadline of every wait.
@@ -49,7 +50,7 @@ fn echo(pipeline: Pipeline) -> Pipeline<Infallible> {
     pipeline.on_read(|ctx, bytes| ctx.write_and_flush(bytes))
 }
 
-fn echo_server(group: &NioEventLoopGroup) -> Channel {
+fn echo_server(group: &NioEventLoopGroup) -> Server {
     done(ServerBootstrap::with_group(group).child_handler(echo).bind(ANY_PORT))
 }
 

@@ -51,7 +51,7 @@ fn one_group_does_both_over_ipv4_and_ipv6() {
         assert_echoes(&client);
         let child = next(&children);
         assert_eq!(child.event_loop(), server.event_loop());
-        assert_eq!(child.parent(), Some(&server));
+        assert_eq!(child.parent(), Some(&*server));
         assert_eq!(child.local_addr(), server.local_addr());
         assert_eq!(child.peer_addr(), Some(client.local_addr().unwrap().into()));
     }
@@ -205,7 +205,8 @@ fn closing_the_listener_frees_the_port_and_leaves_its_children_open() {
     done(server.close());
     assert_echoes(&client);
     let successor = ServerBootstrap::with_group(&group).child_handler(echo).bind(address(&server));
-    assert_echoes(&dial(&done(successor)));
+    let successor = done(successor);
+    assert_echoes(&dial(&successor));
 }
 
 #[test]
@@ -236,7 +237,7 @@ fn two_loops_bind_on_each_other_at_once() {
             bootstrap.bind(ANY_PORT)
         })
     });
-    binds.into_iter().for_each(|bind| assert_echoes(&dial(&done(done(bind)))));
+    binds.map(done).map(done).iter().for_each(|server| assert_echoes(&dial(server)));
 }
 
 #[test]
@@ -247,7 +248,8 @@ fn a_name_binds_the_first_of_its_addresses_that_is_free() {
     let bootstrap = ServerBootstrap::with_group(&group).child_handler(echo);
     let bind = |resolver| bootstrap.clone().resolver(resolver).bind("service.test:0");
 
-    assert_echoes(&dial(&done(bind(resolving_to(&[taken, ANY_PORT.parse().unwrap()])))));
+    let server = done(bind(resolving_to(&[taken, ANY_PORT.parse().unwrap()])));
+    assert_echoes(&dial(&server));
     assert_names(&failed(bind(resolving_to(&[taken]))), ErrorKind::Io, &[&taken.to_string()]);
     assert_names(&failed(bind(resolving_to(&[]))), ErrorKind::Resolve, &["service.test"]);
     let unknown = bootstrap.resolver(resolving_nothing()).bind("service.test:0");

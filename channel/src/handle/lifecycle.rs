@@ -50,6 +50,7 @@ impl Lifecycle {
     const OUTPUT_CLOSED: u8 = 1 << 4;
     const INPUT_ENDED: u8 = 1 << 5;
     const ANNOUNCED_ACTIVE: u8 = 1 << 6;
+    const DRAIN_REQUESTED: u8 = 1 << 7;
 
     #[inline]
     pub(crate) fn phase(self) -> Phase {
@@ -112,5 +113,15 @@ impl Lifecycle {
 
     pub(crate) fn with_active_announced(self) -> Self {
         Self(self.0 | Self::ANNOUNCED_ACTIVE)
+    }
+
+    /// Whether it is to close once no request is in flight.
+    #[inline]
+    pub(crate) fn is_drain_requested(self) -> bool {
+        self.0 & Self::DRAIN_REQUESTED != 0
+    }
+
+    pub(crate) fn with_drain_requested(self) -> Self {
+        Self(self.0 | Self::DRAIN_REQUESTED)
     }
 }

@@ -3,6 +3,7 @@
 mod builder;
 mod channel;
 mod connecting;
+mod drain;
 pub(crate) mod flow;
 mod lifecycle;
 mod link;
@@ -15,6 +16,7 @@ mod writer;
 pub use builder::{Accepted, ChannelBuilder};
 pub use channel::{Channel, ChannelId};
 pub use connecting::Connecting;
+pub use drain::{DrainHold, DrainReport};
 pub(crate) use lifecycle::{Lifecycle, Phase};
 pub use link::link;
 pub use pause::ReadPause;

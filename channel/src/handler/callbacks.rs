@@ -52,6 +52,17 @@ macro_rules! inbound_callbacks {
             Ok(())
         }
 
+        /// The channel is to close once no request is in flight. This comes once; a handler that is
+        /// added later can ask [`is_draining`](crate::Channel::is_draining).
+        ///
+        /// This is the time to tell the peer, if the protocol has a way. The channel stays open
+        /// while a handler keeps the event or has a [`DrainHold`](crate::DrainHold).
+        /// [`Channel::drain`](crate::Channel::drain) has the details.
+        fn channel_drain(&mut self, ctx: &mut $context<Self>) -> Result<()> {
+            ctx.fire_channel_drain();
+            Ok(())
+        }
+
         /// The channel's writability has flipped. It may have flipped back since, so ask
         /// [`is_writable`](HandlerContext::is_writable).
         fn channel_writability_changed(&mut self, ctx: &mut $context<Self>) -> Result<()> {

@@ -54,6 +54,12 @@ pub trait Decoder: 'static {
         }
     }
 
+    /// Whether it has consumed part of a message and needs the rest, for which a
+    /// [drain](crate::Channel::drain) then waits. Bytes that it left in `input` count anyway.
+    fn is_mid_message(&self) -> bool {
+        false
+    }
+
     /// An edit has taken the unread bytes away, so the next input does not begin with them. A
     /// decoder that remembers how far it has searched starts over here.
     fn forget_unread(&mut self) {}

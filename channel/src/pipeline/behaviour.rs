@@ -90,6 +90,11 @@ pub(crate) trait Behaviour: Sized + 'static {
         false
     }
 
+    /// Whether it has part of a message, and waits for the rest.
+    fn is_mid_message(&self) -> bool {
+        false
+    }
+
     /// Gives up the input that [`pull`](Self::pull) has not consumed.
     fn take_unread(&mut self) -> VecDeque<Inbound<Bytes>> {
         VecDeque::new()
@@ -134,6 +139,7 @@ macro_rules! call_inbound_callbacks {
                 Event::Active => self.0.channel_active(ctx),
                 Event::ReadComplete => self.0.channel_read_complete(ctx),
                 Event::Eof => self.0.channel_eof(ctx),
+                Event::Drain => self.0.channel_drain(ctx),
                 Event::WritabilityChanged => self.0.channel_writability_changed(ctx),
                 Event::Inactive(reason) => self.0.channel_inactive(ctx, reason),
                 Event::Unregistered => self.0.channel_unregistered(ctx),

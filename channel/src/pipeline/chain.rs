@@ -96,6 +96,10 @@ impl Chain {
         self.stages().any(|stage| stage.holds_input())
     }
 
+    pub(crate) fn is_mid_message(&self) -> bool {
+        self.stages().any(|stage| stage.is_mid_message())
+    }
+
     /// Tells each new handler that it was added.
     pub(crate) fn start(&self) {
         let stages: Stages = self.stages().collect();

@@ -210,6 +210,10 @@ macro_rules! decoding {
             self.1.holds_eof()
         }
 
+        fn is_mid_message(&self) -> bool {
+            !self.1.unread.is_empty() || self.0.is_mid_message()
+        }
+
         fn take_unread(&mut self) -> VecDeque<Inbound<Bytes>> {
             self.0.forget_unread();
             self.1.take_unread()

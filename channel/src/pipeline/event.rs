@@ -18,6 +18,8 @@ pub enum CloseReason {
     Peer,
     /// This side aborted it.
     Aborted,
+    /// It was [drained](crate::Channel::drain), and had no request in flight.
+    Drained,
     /// Its loop is shutting down.
     Shutdown,
     /// The transport or a handler failed, or a limit was reached.
@@ -30,6 +32,7 @@ impl fmt::Display for CloseReason {
             Self::Local => f.write_str("closed"),
             Self::Peer => f.write_str("closed by the peer"),
             Self::Aborted => f.write_str("aborted"),
+            Self::Drained => f.write_str("drained"),
             Self::Shutdown => f.write_str("its loop shut down"),
             Self::Error(error) => error.fmt(f),
         }
@@ -42,6 +45,7 @@ pub(crate) enum Event {
     Active,
     ReadComplete,
     Eof,
+    Drain,
     WritabilityChanged,
     Inactive(CloseReason),
     Unregistered,
@@ -53,7 +57,7 @@ impl Event {
     /// Whether it has an effect even if no handler looks at it.
     #[inline]
     pub(crate) fn matters_to_the_tail(&self) -> bool {
-        matches!(self, Self::Eof | Self::User(_) | Self::Error(_))
+        matches!(self, Self::Eof | Self::Drain | Self::User(_) | Self::Error(_))
     }
 
     /// Whether it describes the input, and so keeps its place among the messages fired with it.

@@ -382,6 +382,10 @@ impl<B: Behaviour> Stage for Node<B> {
         self.place.outlet.is_holding() || self.behaviour.try_borrow().is_ok_and(|it| it.holds_eof())
     }
 
+    fn is_mid_message(&self) -> bool {
+        self.behaviour.try_borrow().is_ok_and(|it| it.is_mid_message())
+    }
+
     fn return_unread(&self, heir: &Feeder) {
         if let Ok(unread) = self.behaviour.try_borrow_mut().map(|mut it| it.take_unread()) {
             heir.inherit(unread, &self.place.base.channel);

@@ -30,6 +30,8 @@ pub(crate) trait Stage {
     fn resume(&self) -> bool;
     /// Whether messages or an EOF wait in it.
     fn holds_input(&self) -> bool;
+    /// Whether it has part of a message, and waits for the rest.
+    fn is_mid_message(&self) -> bool;
     /// Hands a decoder's unread bytes to `heir`.
     fn return_unread(&self, heir: &Feeder);
     /// Calls `handler_removed`, now or when the handler returns.

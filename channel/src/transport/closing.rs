@@ -173,6 +173,7 @@ impl LocalChannel {
             });
         }
         self.close_linked_channel();
+        self.conclude_drain();
     }
 
     /// In a task of its own, so that no handler is in the middle of an event.

@@ -7,6 +7,7 @@ mod backlog;
 mod channel_unsafe;
 mod closing;
 mod connecting;
+mod draining;
 mod host;
 mod linking;
 mod opening;
@@ -53,6 +54,7 @@ pub(crate) struct LocalChannel {
     has_panicked: Cell<bool>,
     /// Off the selector, after a deregistration.
     is_suspended: Cell<bool>,
+    drain_holds: Cell<u32>,
     reading: reading::State,
     writing: writing::State,
     rare: RefCell<Option<Box<Rare>>>,
@@ -73,6 +75,7 @@ struct Rare {
     /// The linked channel's input ended before this one had connected.
     shuts_output_once_active: bool,
     stall: Option<stall::Watch>,
+    drain: Option<Box<draining::Drain>>,
     accept_retry: Option<TimerId>,
     /// Waits behind held input.
     read_error: Option<Error>,
@@ -96,6 +99,7 @@ impl LocalChannel {
             has_pipeline: Cell::new(false),
             has_panicked: Cell::new(false),
             is_suspended: Cell::new(false),
+            drain_holds: Cell::new(0),
             reading: reading::State::default(),
             writing: writing::State::default(),
             rare: RefCell::new(None),

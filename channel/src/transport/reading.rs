@@ -117,6 +117,10 @@ impl LocalChannel {
         self.reading.is_in_burst.set(false);
         self.host.end_burst();
         self.enter(|| {
+            // Before the replies go out, and bring the next requests.
+            if self.lifecycle().is_drain_requested() {
+                self.review_drain();
+            }
             self.release_held_flush();
             if self.reading.is_paused_by_backlog.get() {
                 self.review_backlog();

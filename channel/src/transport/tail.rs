@@ -25,6 +25,7 @@ impl LocalChannel {
     pub(crate) fn event_reached_tail(&self, event: Event) {
         match event {
             Event::Eof => self.eof_reached_tail(),
+            Event::Drain => self.drain_reached_tail(),
             Event::Error(error) => self.error_reached_tail(error),
             Event::User(event) => {
                 if let Some(observer) = self.host.observer() {
@@ -40,6 +41,7 @@ impl LocalChannel {
             return;
         }
         self.handle.change_lifecycle(|it| it.with_input_ended());
+        self.review_drain_soon();
         if !self.end_linked_output() && !self.settings().allow_half_closure {
             self.close_through_pipeline(CloseReason::Peer);
         }

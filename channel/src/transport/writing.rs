@@ -163,6 +163,7 @@ impl LocalChannel {
         }
         self.pause_for_backlog(pending);
         self.announce_writability();
+        self.review_drain_soon();
         if !state.is_announced_unwritable.get() && !self.reading.is_paused_by_backlog.get() {
             let settings = self.settings();
             let lowest_mark = settings.water_marks.high.min(settings.max_pending_bytes);

@@ -84,6 +84,11 @@ pub(crate) trait Endpoint {
     /// Whether a receive or an accept may bring something.
     fn is_readable(&self) -> bool;
 
+    /// Whether it holds input that it has taken from the kernel.
+    fn has_read_ahead(&self) -> bool {
+        false
+    }
+
     fn has_pending_send(&self) -> bool;
 
     fn is_send_blocked(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The seam's requests, each passed to the module that does the work.
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::net::Shutdown;
 use std::rc::Rc;
 use std::task::Poll;
@@ -38,6 +39,11 @@ impl<I: Io> SocketBackend for Sockets<I> {
 
     fn want_read(&self, key: SocketKey, per_burst: u8) {
         self.set_reads_per_burst(key, per_burst);
+    }
+
+    fn has_input(&self, key: SocketKey) -> bool {
+        let peek = |endpoint: &I::Endpoint| endpoint.socket().peek(&mut [MaybeUninit::uninit()]);
+        self.with_endpoint(key, |it| Ok(it.has_read_ahead() || peek(it)? > 0)).unwrap_or(false)
     }
 
     fn send(&self, key: SocketKey, batch: &mut SendBatch) -> Poll<io::Result<usize>> {

@@ -122,6 +122,10 @@ impl Decoder for RespCodec {
         outcome
     }
 
+    fn is_mid_message(&self) -> bool {
+        self.missing > 0 && !self.has_failed
+    }
+
     fn decode_eof(&mut self, input: &mut Bytes) -> Result<Option<Command>> {
         if self.has_failed || (input.is_empty() && self.missing == 0) {
             return Ok(None);

@@ -5,6 +5,7 @@ mod echo_server;
 mod framed_echo;
 mod idle_timeout;
 mod redis_server;
+mod signals;
 mod stories;
 #[path = "../support/mod.rs"]
 mod support;

@@ -111,6 +111,7 @@ impl<In: Debug + 'static, Out: Debug + 'static> DuplexHandler for LoggingHandler
         channel_registered() => "registered", fire_channel_registered;
         channel_read_complete() => "read complete", fire_channel_read_complete;
         channel_eof() => "end of input", fire_channel_eof;
+        channel_drain() => "drain", fire_channel_drain;
         channel_unregistered() => "unregistered", fire_channel_unregistered;
         user_event(event: Box<dyn Any>) => "user event", fire_user_event;
         flush() => "flush", flush;

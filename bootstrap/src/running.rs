@@ -1,0 +1,155 @@
+//! A server that has started.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nioxide_channel::executor::{ExecutorState, Promise, PromiseCombiner, promise};
+use nioxide_channel::{
+    Channel, ChannelFuture, DrainReport, EventExecutor, EventLoopGroupHandle, PromiseFuture,
+};
+use parking_lot::Mutex;
+
+/// A server that is listening. Dropping it does not stop it.
+///
+/// It dereferences to its listener, which has the [address](Channel::local_addr).
+#[derive(Clone)]
+pub struct Server(Arc<Shared>);
+
+struct Shared {
+    /// At least one.
+    listeners: Vec<Channel>,
+    workers: EventLoopGroupHandle,
+    latest_drain: Mutex<Option<PromiseFuture<DrainReport>>>,
+}
+
+impl Server {
+    pub(crate) fn new(listeners: Vec<Channel>, workers: EventLoopGroupHandle) -> Self {
+        Self(Arc::new(Shared { listeners, workers, latest_drain: Mutex::default() }))
+    }
+
+    /// Stops accepting, lets the requests in flight finish, and closes each connection once it has
+    /// sent its replies. Those that are still busy after `timeout` are aborted.
+    ///
+    /// An idle connection closes at once. [`Channel::drain`] says what counts as busy, and how a
+    /// handler takes part. The loops run on, and so do other servers and the connections that
+    /// handlers have made themselves. The future cannot be cancelled.
+    ///
+    /// Shut the groups down afterwards: that waits for peers to acknowledge the last bytes.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use nioxide_bootstrap::prelude::*;
+    ///
+    /// let group = NioEventLoopGroup::new(1)?;
+    /// let server = ServerBootstrap::with_group(&group)
+    ///     .child_handler(|pipeline| pipeline.on_read(|ctx, bytes| ctx.write_and_flush(bytes)))
+    ///     .bind("127.0.0.1:0")
+    ///     .wait()?;
+    ///
+    /// let report = server.drain(Duration::from_secs(30)).wait()?;
+    /// println!("{} connections finished, and {} were cut", report.finished, report.cut);
+    /// group.shutdown_gracefully().wait()?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn drain(&self, timeout: Duration) -> PromiseFuture<DrainReport> {
+        let (promise, report) = promise();
+        promise.set_uncancellable();
+        *self.0.latest_drain.lock() = Some(report.clone());
+        let (server, started, total) = (self.clone(), Instant::now(), Mutex::default());
+        let drain = Arc::new(Drain { server, started, timeout, total, promise });
+        // From then on, each connection is on its loop or in that loop's queue, ahead of our task.
+        self.on_each_listener(|listener| listener.drain(timeout)).add_listener(|_| drain.spread());
+        report
+    }
+
+    /// Stops accepting, and leaves the connections open.
+    pub fn close(&self) -> ChannelFuture {
+        self.on_each_listener(Channel::close)
+    }
+
+    /// Succeeds once the server has stopped accepting and, if a drain stopped it, that is over.
+    /// It cannot be cancelled.
+    pub fn closed(&self) -> ChannelFuture {
+        let (promise, closed) = promise();
+        promise.set_uncancellable();
+        let server = self.clone();
+        self.on_each_listener(Channel::closed).add_listener(move |_| {
+            let drain = server.0.latest_drain.lock().clone();
+            let drain = drain.unwrap_or_else(|| PromiseFuture::ready(Ok(DrainReport::default())));
+            drain.add_listener(move |_| _ = promise.try_complete(Ok(())));
+        });
+        closed
+    }
+
+    /// Its listeners. The first is the one that it dereferences to.
+    pub fn listeners(&self) -> &[Channel] {
+        &self.0.listeners
+    }
+
+    fn on_each_listener<T: Send + 'static>(
+        &self,
+        start: impl Fn(&Channel) -> PromiseFuture<T>,
+    ) -> ChannelFuture {
+        let mut all = PromiseCombiner::new();
+        self.listeners().iter().for_each(|listener| all.add(start(listener)));
+        all.finish()
+    }
+}
+
+impl Deref for Server {
+    type Target = Channel;
+
+    fn deref(&self) -> &Channel {
+        &self.0.listeners[0]
+    }
+}
+
+impl From<Server> for Channel {
+    fn from(server: Server) -> Self {
+        Channel::clone(&server)
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("listeners", &self.0.listeners).finish_non_exhaustive()
+    }
+}
+
+/// Shared by every step that is still to come, and over when the last lets go of it.
+struct Drain {
+    server: Server,
+    started: Instant,
+    timeout: Duration,
+    total: Mutex<DrainReport>,
+    promise: Promise<DrainReport>,
+}
+
+impl Drain {
+    fn spread(self: Arc<Self>) {
+        let workers = self.server.0.workers.iter();
+        for worker in workers.filter(|it| it.state() != ExecutorState::NotStarted) {
+            let drain = Arc::clone(&self);
+            // A loop that refuses has shut down, and closed its channels.
+            _ = worker.executor().force_execute(|| drain.drain_this_loop());
+        }
+    }
+
+    fn drain_this_loop(self: Arc<Self>) {
+        let time_left = self.timeout.saturating_sub(self.started.elapsed());
+        for connection in Channel::children_on_this_loop(self.server.listeners()) {
+            let drain = Arc::clone(&self);
+            let add_up =
+                move |report: Result<_, _>| *drain.total.lock() += report.unwrap_or_default();
+            connection.drain(time_left).add_listener(add_up);
+        }
+    }
+}
+
+impl Drop for Drain {
+    fn drop(&mut self) {
+        self.promise.try_complete(Ok(*self.total.get_mut()));
+    }
+}

@@ -1,0 +1,246 @@
+use std::net::Shutdown;
+use std::sync::mpsc::channel;
+use std::thread;
+
+use nioxide_bootstrap::channel::DrainHold;
+use nioxide_handlers::LineCodec;
+use nioxide_test_support::on_each_backend;
+
+use super::*;
+
+on_each_backend!(
+    idle_connections_close_at_once_and_other_servers_carry_on,
+    a_half_received_request_is_answered,
+    a_request_that_is_still_in_the_kernel_is_answered,
+    a_queued_reply_is_sent_whole,
+    a_hold_keeps_the_connection_until_its_thread_has_replied,
+    a_handler_may_keep_the_event_and_say_goodbye,
+    a_handler_that_keeps_the_eof_is_waited_for,
+    the_deadline_cuts_only_what_is_busy,
+    a_client_that_never_rests_is_closed_between_two_requests,
+    a_relay_waits_for_the_far_end,
+);
+
+/// A deadline that no test reaches.
+const NEVER: Duration = Duration::MAX;
+
+/// A server on two loops, and its connections in the order in which they start.
+struct Site {
+    server: Server,
+    children: Receiver<Channel>,
+    group: IoEventLoopGroup,
+}
+
+impl Site {
+    fn new<P: IntoPipeline>(
+        backend: Backend,
+        build: impl Fn(Pipeline) -> P + Send + Sync + 'static,
+    ) -> Self {
+        let group = IoEventLoopGroup::new(backend, 2).unwrap();
+        let (report, children) = channel();
+        let bootstrap = ServerBootstrap::with_group(&group).child_handler(move |pipeline| {
+            report.send(pipeline.channel().clone()).unwrap();
+            build(pipeline)
+        });
+        Self { server: done(bootstrap.bind(ANY_PORT)), children, group }
+    }
+
+    fn accept(&self, request: &str) -> (TcpStream, Channel) {
+        let mut client = dial(&self.server);
+        client.write_all(request.as_bytes()).unwrap();
+        (client, next(&self.children))
+    }
+
+    /// Starts a drain, and returns once `busy` has heard of it and has had the chance to close.
+    fn drain_past(&self, busy: &Channel) -> PromiseFuture<DrainReport> {
+        let report = self.server.drain(NEVER);
+        done(self.server.listeners()[0].closed());
+        let event_loop = busy.event_loop().unwrap();
+        while !busy.is_draining() && busy.is_active() {
+            done(event_loop.submit(|| ()));
+        }
+        done(event_loop.schedule(Duration::from_millis(5), || ()));
+        assert!(busy.is_open() && !report.is_done());
+        report
+    }
+}
+
+fn echo_lines(pipeline: Pipeline) -> impl IntoPipeline {
+    pipeline.codec(LineCodec::new()).on_read(|ctx, line| ctx.write_and_flush(line))
+}
+
+fn rest(mut stream: &TcpStream) -> String {
+    let mut rest = String::new();
+    stream.read_to_string(&mut rest).unwrap();
+    rest
+}
+
+fn counts(report: PromiseFuture<DrainReport>) -> (usize, usize) {
+    let report = done(report);
+    (report.finished, report.cut)
+}
+
+fn idle_connections_close_at_once_and_other_servers_carry_on(backend: Backend) {
+    let site = Site::new(backend, echo);
+    let other = done(ServerBootstrap::with_group(&site.group).child_handler(echo).bind(ANY_PORT));
+    let bystander = dial(&other);
+    assert_echoes(&bystander);
+    let connections = [(); 5].map(|()| site.accept(""));
+    assert_echoes(&connections[0].0);
+
+    assert_eq!(counts(site.server.drain(NEVER)), (5, 0));
+    assert!(!site.server.is_open());
+    for (client, child) in connections {
+        assert_eq!(rest(&client), "");
+        assert!(matches!(child.close_reason(), Some(CloseReason::Drained)));
+    }
+    assert_echoes(&bystander);
+    assert_eq!(counts(site.server.drain(NEVER)), (0, 0));
+}
+
+fn a_half_received_request_is_answered(backend: Backend) {
+    let site = Site::new(backend, echo_lines);
+    let (mut client, child) = site.accept("one\ntw");
+    let closed = site.server.closed();
+    let report = site.drain_past(&child);
+    assert!(!closed.is_done());
+    client.write_all(b"o\n").unwrap();
+    assert_eq!(rest(&client), "one\ntwo\n");
+    assert_eq!(counts(report), (1, 0));
+    done(closed);
+}
+
+fn a_request_that_is_still_in_the_kernel_is_answered(backend: Backend) {
+    let site = Site::new(backend, echo_lines);
+    let (client, child) = site.accept("");
+    let mut sender = client.try_clone().unwrap();
+    let report = done(child.event_loop().unwrap().submit(move || {
+        sender.write_all(b"late\n").unwrap();
+        child.drain(NEVER)
+    }));
+    assert_eq!(rest(&client), "late\n");
+    assert_eq!(counts(report), (1, 0));
+}
+
+fn a_queued_reply_is_sent_whole(backend: Backend) {
+    const LEN: usize = 16 << 20;
+    let site = Site::new(backend, |pipeline| {
+        pipeline.on_read(|ctx, _| ctx.write_and_flush(vec![b'x'; LEN]))
+    });
+    let (client, child) = site.accept("?");
+    let report = site.drain_past(&child);
+    assert_eq!(rest(&client).len(), LEN);
+    assert_eq!(counts(report), (1, 0));
+}
+
+fn a_hold_keeps_the_connection_until_its_thread_has_replied(backend: Backend) {
+    let (work, jobs) = channel::<(Writer<Bytes>, DrainHold)>();
+    let site = Site::new(backend, move |pipeline| {
+        let work = work.clone();
+        pipeline.on_read(move |ctx, _| Ok(_ = work.send((ctx.writer(), ctx.hold_drain()))))
+    });
+    let (client, child) = site.accept("?");
+    let (writer, hold) = next(&jobs);
+    let report = site.drain_past(&child);
+    writer.write_and_flush("done").unwrap();
+    drop(hold);
+    assert_eq!(rest(&client), "done");
+    assert_eq!(counts(report), (1, 0));
+}
+
+/// Keeps the drain's event until it next reads, and hands out a writer in place of an EOF.
+struct Keeper(Sender<Writer<Bytes>>);
+
+impl InboundHandler for Keeper {
+    type In = Bytes;
+    type Next = Infallible;
+    type Out = Bytes;
+
+    fn channel_drain(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        ctx.write_and_flush("going ")
+    }
+
+    fn channel_read(&mut self, ctx: &mut Context<Self>, _: Bytes) -> Result<()> {
+        ctx.fire_channel_drain();
+        ctx.write_and_flush("gone")
+    }
+
+    fn channel_eof(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        ctx.fire_channel_drain();
+        self.0.send(ctx.writer()).map_err(Error::other)
+    }
+}
+
+fn a_handler_may_keep_the_event_and_say_goodbye(backend: Backend) {
+    let site = Site::new(backend, |pipeline| pipeline.inbound(Keeper(channel().0)));
+    let (mut client, child) = site.accept("");
+    let report = site.drain_past(&child);
+    client.write_all(b"!").unwrap();
+    assert_eq!(rest(&client), "going gone");
+    assert_eq!(counts(report), (1, 0));
+}
+
+fn a_handler_that_keeps_the_eof_is_waited_for(backend: Backend) {
+    let (at_eof, writers) = channel();
+    let site = Site::new(backend, move |pipeline| pipeline.inbound(Keeper(at_eof.clone())));
+    let (client, child) = site.accept("");
+    site.drain_past(&child);
+    client.shutdown(Shutdown::Write).unwrap();
+    let writer = next(&writers);
+    let report = site.drain_past(&child);
+    writer.write_and_flush("last").unwrap();
+    child.close();
+    assert_eq!(rest(&client), "going last");
+    assert_eq!(counts(report), (1, 0));
+}
+
+fn the_deadline_cuts_only_what_is_busy(backend: Backend) {
+    let site = Site::new(backend, echo_lines);
+    let (_idle, (busy, child)) = (site.accept(""), site.accept("never finished"));
+    assert_eq!(counts(site.server.drain(Duration::from_millis(50))), (1, 1));
+    assert_closed(&busy);
+    let Some(CloseReason::Error(error)) = child.close_reason() else { panic!("not cut") };
+    assert_names(&error, ErrorKind::TimedOut, &["drain"]);
+}
+
+fn a_client_that_never_rests_is_closed_between_two_requests(backend: Backend) {
+    let site = Site::new(backend, echo_lines);
+    let (mut client, _) = site.accept("");
+    let (answered, answers) = channel();
+    let talker = thread::spawn(move || {
+        for _ in 0..1_000_000 {
+            let mut reply = [0; 5];
+            client.write_all(b"ping\n").unwrap();
+            match client.read(&mut reply).unwrap() {
+                0 => return,
+                _ => assert_eq!(&reply, b"ping\n"),
+            }
+            _ = answered.send(());
+        }
+        panic!("the server never closed");
+    });
+    next(&answers);
+    assert_eq!(counts(site.server.drain(NEVER)), (1, 0));
+    talker.join().unwrap();
+}
+
+fn a_relay_waits_for_the_far_end(backend: Backend) {
+    let far_end = std::net::TcpListener::bind(ANY_PORT).unwrap();
+    let site = Site::new(backend, |pipeline| pipeline);
+    let (client, child) = site.accept("");
+    let to_client = child.writer::<Bytes>();
+    let relay = |pipeline: Pipeline| {
+        pipeline.on_read(move |_, bytes| Ok(to_client.write_and_flush(bytes)?))
+    };
+    let connecting = Bootstrap::new(&site.group).connect_with(far_end.local_addr().unwrap(), relay);
+    link(&child, connecting.wait_timeout(PATIENCE).unwrap().channel()).unwrap();
+    let (mut upstream, _) = far_end.accept().unwrap();
+    upstream.set_read_timeout(Some(PATIENCE)).unwrap();
+
+    let report = site.drain_past(&child);
+    assert_eq!(rest(&upstream), "");
+    upstream.write_all(b"reply").unwrap();
+    drop(upstream);
+    assert_eq!(rest(&client), "reply");
+    assert_eq!(counts(report), (1, 0));
+}

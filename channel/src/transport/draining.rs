@@ -1,0 +1,131 @@
+//! Closing a channel at the first moment at which that loses no request.
+//!
+//! Nothing polls. Whatever can make a channel busy has the drain reviewed when it ends: a read
+//! burst, a pause, a blocked send, a hold, and an event that a handler kept.
+
+use std::mem;
+use std::time::Duration;
+
+use nioxide_event_loop::executor::{Promise, TimerId};
+use nioxide_event_loop::{Error, ErrorKind};
+
+use super::LocalChannel;
+use crate::pipeline::Event;
+use crate::{CloseReason, DrainReport, ReadPause};
+
+#[derive(Default)]
+pub(super) struct Drain {
+    /// One for each call, with its deadline.
+    callers: Vec<(Promise<DrainReport>, Option<TimerId>)>,
+    has_reached_tail: bool,
+    is_review_queued: bool,
+    was_cut: bool,
+    /// Keeps further input from a linked channel that has been told of its end.
+    pause: Option<ReadPause>,
+}
+
+impl LocalChannel {
+    pub(crate) fn drain(&self, timeout: Duration, promise: Promise<DrainReport>) {
+        if self.handle.is_socket_closed() {
+            promise.try_complete(Ok(DrainReport::default()));
+            return;
+        }
+        let deadline = self.schedule(timeout, move |this| this.cut_drain(timeout));
+        self.rare().drain.get_or_insert_default().callers.push((promise, deadline));
+        if self.lifecycle().is_drain_requested() || self.lifecycle().is_closing() {
+            return;
+        }
+        self.handle.change_lifecycle(|it| it.with_drain_requested());
+        self.fire(Event::Drain);
+    }
+
+    pub(super) fn drain_reached_tail(&self) {
+        self.with_drain(|drain| drain.has_reached_tail = true);
+        self.review_drain_soon();
+    }
+
+    pub(crate) fn add_drain_hold(&self) {
+        self.drain_holds.update(|count| count + 1);
+    }
+
+    pub(crate) fn release_drain_hold(&self) {
+        self.drain_holds.update(|count| count - 1);
+        self.review_drain_soon();
+    }
+
+    /// For callers that may have a handler below them on the stack.
+    #[inline]
+    pub(super) fn review_drain_soon(&self) {
+        if self.lifecycle().is_drain_requested() {
+            self.queue_drain_review();
+        }
+    }
+
+    #[cold]
+    fn queue_drain_review(&self) {
+        if self.with_drain(|drain| mem::replace(&mut drain.is_review_queued, true)) == Some(false) {
+            self.defer(|this| {
+                this.with_drain(|drain| drain.is_review_queued = false);
+                this.review_drain();
+            });
+        }
+    }
+
+    #[cold]
+    pub(super) fn review_drain(&self) {
+        let is_due = self.with_drain(|drain| drain.has_reached_tail) == Some(true);
+        if !is_due || self.lifecycle().is_closing() || self.drain_holds.get() > 0 {
+            return;
+        }
+        let flow = self.handle.flow();
+        if flow.pending() > flow.buffered() {
+            // The tasks that carry those writes run first.
+            return self.queue_drain_review();
+        }
+        if self.is_stream() && self.handle.is_active() && self.is_mid_exchange() {
+            return;
+        }
+        if self.is_linked() {
+            // A relay cannot tell whether a reply is to come. The far end can, and then closes.
+            let pause = self.handle.pause_reading();
+            self.with_drain(|drain| drain.pause = Some(pause));
+            self.end_linked_output();
+        } else {
+            self.close_through_pipeline(CloseReason::Drained);
+        }
+    }
+
+    fn is_mid_exchange(&self) -> bool {
+        let is_eof_kept = self.reading.has_eof.get() && !self.lifecycle().is_input_ended();
+        let is_backed_up =
+            self.writing.is_announced_unwritable.get() && self.writing.is_send_pending.get();
+        is_eof_kept
+            || is_backed_up
+            || !self.may_deliver()
+            || self.holds_input()
+            || self.chain.is_mid_message()
+            || self.backend().has_input(self.key.get())
+    }
+
+    fn cut_drain(&self, timeout: Duration) {
+        if self.lifecycle().is_closed() {
+            return;
+        }
+        self.with_drain(|drain| drain.was_cut = true);
+        let message = format!("still busy at the drain's deadline, after {timeout:?}");
+        self.abort(CloseReason::Error(Error::new(ErrorKind::TimedOut, message)));
+    }
+
+    /// The socket has closed.
+    pub(super) fn conclude_drain(&self) {
+        let Some(drain) = self.peek_rare(|rare| rare.drain.take()) else { return };
+        for (promise, deadline) in drain.callers {
+            self.cancel_timer(deadline);
+            promise.try_complete(Ok(DrainReport::of_one(drain.was_cut)));
+        }
+    }
+
+    fn with_drain<T>(&self, visit: impl FnOnce(&mut Drain) -> T) -> Option<T> {
+        self.peek_rare(|rare| rare.drain.as_deref_mut().map(visit))
+    }
+}
