@@ -2,9 +2,13 @@ use std::io::{self, Read};
 
 use crate::support::*;
 
-#[test]
-fn an_accepted_socket_is_non_blocking_and_names_its_peer() {
-    let (test, listener) = (TestLoop::new(), listener());
+on_each_backend! {
+    an_accepted_socket_is_non_blocking_and_names_its_peer,
+    a_backlog_longer_than_the_budget_is_accepted_in_bursts,
+}
+
+fn an_accepted_socket_is_non_blocking_and_names_its_peer(on: Backend) {
+    let (test, listener) = (TestLoop::on(on), listener());
     let probe = test.probe_listener(&listener, 16);
     let client = client_of(&listener);
     let Heard::Accepted(mut socket, peer) = probe.next() else { panic!("nothing accepted") };
@@ -16,9 +20,8 @@ fn an_accepted_socket_is_non_blocking_and_names_its_peer() {
     assert!(socket.nonblocking().unwrap());
 }
 
-#[test]
-fn a_backlog_longer_than_the_budget_is_accepted_in_bursts() {
-    let (test, listener) = (TestLoop::new(), listener());
+fn a_backlog_longer_than_the_budget_is_accepted_in_bursts(on: Backend) {
+    let (test, listener) = (TestLoop::on(on), listener());
     let clients: Vec<_> = (0..10).map(|_| client_of(&listener)).collect();
     let probe = test.probe_listener(&listener, 3);
     let (mut accepted, mut in_burst) = (0, 0);

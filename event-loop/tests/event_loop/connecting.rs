@@ -7,6 +7,15 @@ use socket2::{Domain, Socket, Type};
 
 use crate::support::*;
 
+on_each_backend! {
+    a_connected_socket_can_be_opened_and_has_missed_nothing,
+    a_refused_connect_says_so,
+    a_cancelled_connect_closes_its_socket_and_drops_its_callback,
+    a_panicking_callback_harms_nobody_else,
+    #[cfg(target_os = "linux")]
+    a_connect_still_pending_at_shutdown_fails,
+}
+
 pub(crate) type Outcome = Receiver<io::Result<Socket>>;
 
 pub(crate) fn connect(
@@ -20,9 +29,8 @@ pub(crate) fn connect(
     Ok((backend.connect(socket, &peer.into(), done)?, outcome))
 }
 
-#[test]
-fn a_connected_socket_can_be_opened_and_has_missed_nothing() {
-    let (test, listener) = (TestLoop::new(), listener());
+fn a_connected_socket_can_be_opened_and_has_missed_nothing(on: Backend) {
+    let (test, listener) = (TestLoop::on(on), listener());
     let address = listener.local_addr().unwrap();
     let (key, outcome) = test.run(move |backend| connect(backend, address)).unwrap();
     let (mut peer, _) = listener.accept().unwrap();
@@ -33,9 +41,8 @@ fn a_connected_socket_can_be_opened_and_has_missed_nothing() {
     probe.expect_bytes(b"welcome");
 }
 
-#[test]
-fn a_refused_connect_says_so() {
-    let test = TestLoop::new();
+fn a_refused_connect_says_so(on: Backend) {
+    let test = TestLoop::on(on);
     // Bound but not listening, so that nobody else can take the port.
     let deaf = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
     deaf.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
@@ -46,9 +53,8 @@ fn a_refused_connect_says_so() {
     assert_eq!(error.kind(), io::ErrorKind::ConnectionRefused);
 }
 
-#[test]
-fn a_cancelled_connect_closes_its_socket_and_drops_its_callback() {
-    let (test, listener) = (TestLoop::new(), listener());
+fn a_cancelled_connect_closes_its_socket_and_drops_its_callback(on: Backend) {
+    let (test, listener) = (TestLoop::on(on), listener());
     let (outcome, peer) = test.run(move |backend| {
         let (key, outcome) = connect(backend, listener.local_addr().unwrap()).unwrap();
         let (peer, _) = listener.accept().unwrap();
@@ -60,9 +66,8 @@ fn a_cancelled_connect_closes_its_socket_and_drops_its_callback() {
     assert!(read_to_end(&peer).is_empty());
 }
 
-#[test]
-fn a_panicking_callback_harms_nobody_else() {
-    let (test, listener) = (TestLoop::new(), listener());
+fn a_panicking_callback_harms_nobody_else(on: Backend) {
+    let (test, listener) = (TestLoop::on(on), listener());
     let address = listener.local_addr().unwrap();
     let (_, outcome) = test.run(move |backend| {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
@@ -74,9 +79,8 @@ fn a_panicking_callback_harms_nobody_else() {
 }
 
 #[cfg(target_os = "linux")]
-#[test]
-fn a_connect_still_pending_at_shutdown_fails() {
-    let (test, listener) = (TestLoop::new(), listener());
+fn a_connect_still_pending_at_shutdown_fails(on: Backend) {
+    let (test, listener) = (TestLoop::on(on), listener());
     socket2::SockRef::from(&listener).listen(0).unwrap();
     let _fills_the_backlog = client_of(&listener);
     let address = listener.local_addr().unwrap();

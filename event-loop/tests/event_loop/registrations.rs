@@ -11,15 +11,23 @@ use nioxide_event_loop::seam::{self, SocketKind};
 
 use crate::support::*;
 
-#[test]
-fn only_a_loops_thread_has_a_back_end() {
-    assert!(seam::current_backend().is_none());
-    assert!(TestLoop::new().run(|_| seam::current_backend().is_some()));
+on_each_backend! {
+    only_a_loops_thread_has_a_back_end,
+    the_count_follows_register_suspend_and_close,
+    a_stale_key_reaches_nothing,
+    the_socket_can_be_borrowed_once_there_is_one,
+    an_event_for_a_closed_socket_does_not_reach_the_heir_of_its_slot,
+    an_owner_that_closes_in_a_delivery_hears_only_the_end_of_the_burst,
+    a_failure_found_just_before_a_suspension_is_told_after_it,
 }
 
-#[test]
-fn the_count_follows_register_suspend_and_close() {
-    let test = TestLoop::new();
+fn only_a_loops_thread_has_a_back_end(on: Backend) {
+    assert!(seam::current_backend().is_none());
+    assert!(TestLoop::on(on).run(|_| seam::current_backend().is_some()));
+}
+
+fn the_count_follows_register_suspend_and_close(on: Backend) {
+    let test = TestLoop::on(on);
     let count = || test.event_loop.registered_channels();
     assert_eq!(count(), 0);
     let [first, second] = [(); 2].map(|()| test.run(|_| Probe::register(|_, _| {})).unwrap());
@@ -36,9 +44,8 @@ fn the_count_follows_register_suspend_and_close() {
     assert!(first.is_gone() && second.is_gone());
 }
 
-#[test]
-fn a_stale_key_reaches_nothing() {
-    let test = TestLoop::new();
+fn a_stale_key_reaches_nothing(on: Backend) {
+    let test = TestLoop::on(on);
     let old = test.probe(connected_pair().1, 0);
     test.close(&old, None);
     let client = test.echo_client();
@@ -60,10 +67,9 @@ fn a_stale_key_reaches_nothing() {
     assert_echoes(&client, b"untouched");
 }
 
-#[test]
-fn the_socket_can_be_borrowed_once_there_is_one() {
+fn the_socket_can_be_borrowed_once_there_is_one(on: Backend) {
     let (client, server) = connected_pair();
-    TestLoop::new().run(move |backend| {
+    TestLoop::on(on).run(move |backend| {
         let key = Probe::register(Probe::close_on_shutdown).unwrap().key;
         let mut peer = None;
         let mut visit = |socket: &socket2::Socket| socket.peer_addr().map(|a| peer = a.as_socket());
@@ -75,9 +81,8 @@ fn the_socket_can_be_borrowed_once_there_is_one() {
     });
 }
 
-#[test]
-fn an_event_for_a_closed_socket_does_not_reach_the_heir_of_its_slot() {
-    let test = TestLoop::new();
+fn an_event_for_a_closed_socket_does_not_reach_the_heir_of_its_slot(on: Backend) {
+    let test = TestLoop::on(on);
     let (heirs, heir) = mpsc::channel();
     let (_clients, probes) = test.run(move |_| {
         let keys = Rc::new(RefCell::new(Vec::new()));
@@ -105,6 +110,7 @@ fn an_event_for_a_closed_socket_does_not_reach_the_heir_of_its_slot() {
     test.settle();
     for probe in probes {
         if probe.key == victim {
+            eventually(|| probe.is_dropped());
             assert!(probe.is_gone());
         } else {
             probe.expect_bytes(b"ready");
@@ -113,16 +119,15 @@ fn an_event_for_a_closed_socket_does_not_reach_the_heir_of_its_slot() {
     assert!(heir.so_far().is_empty());
 }
 
-#[test]
-fn an_owner_that_closes_in_a_delivery_hears_only_the_end_of_the_burst() {
-    let test = TestLoop::new();
+fn an_owner_that_closes_in_a_delivery_hears_only_the_end_of_the_burst(on: Backend) {
+    let test = TestLoop::on(on);
     let (mut client, server) = connected_pair();
     client.write_all(b"only this").unwrap();
     drop(client);
     let probe = test.probe_with(server, 16, |key, _| drop(backend().close(key, None)));
     probe.expect_bytes(b"only this");
     assert!(matches!(probe.next(), Heard::BurstEnded));
-    test.settle();
+    eventually(|| probe.is_dropped());
     assert!(probe.is_gone());
 }
 
@@ -147,9 +152,8 @@ fn a_suspended_registration_keeps_its_input_and_its_pending_send() {
     probe.expect_bytes(b"meanwhile");
 }
 
-#[test]
-fn a_failure_found_just_before_a_suspension_is_told_after_it() {
-    let test = TestLoop::new();
+fn a_failure_found_just_before_a_suspension_is_told_after_it(on: Backend) {
+    let test = TestLoop::on(on);
     let (client, server) = connected_pair();
     let first_burst = Cell::new(true);
     let probe = test.probe_with(server, 16, move |key, _| {

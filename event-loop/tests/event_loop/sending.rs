@@ -7,6 +7,10 @@ use nioxide_event_loop::seam::{SendBatch, SocketKind};
 
 use crate::support::*;
 
+on_each_backend! {
+    shutting_down_output_leaves_input_open,
+}
+
 fn batch_of(message: &[u8], chunk_len: usize) -> SendBatch {
     message.chunks(chunk_len).map(Bytes::copy_from_slice).collect()
 }
@@ -101,9 +105,8 @@ fn a_socket_is_flushed_before_it_is_read() {
     probe.expect_bytes(b"input");
 }
 
-#[test]
-fn shutting_down_output_leaves_input_open() {
-    let test = TestLoop::new();
+fn shutting_down_output_leaves_input_open(on: Backend) {
+    let test = TestLoop::on(on);
     let (mut client, server) = connected_pair();
     let probe = test.probe(server, 16);
     let key = probe.key;

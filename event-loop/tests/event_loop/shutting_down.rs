@@ -9,9 +9,20 @@ use nioxide_event_loop::{ErrorKind, EventLoop};
 use crate::lingering::{lingering_client, upload};
 use crate::support::*;
 
-#[test]
-fn listeners_are_told_first_and_everyone_once() {
-    let test = TestLoop::new();
+on_each_backend! {
+    listeners_are_told_first_and_everyone_once,
+    the_loop_serves_a_channel_until_it_closes_and_tells_latecomers,
+    a_channel_that_outstays_the_timeout_is_evicted,
+    the_final_drain_has_a_back_end_that_refuses_newcomers,
+    an_idle_socket_does_not_linger_through_a_shutdown,
+    a_socket_whose_peer_is_sending_lingers_until_the_peer_closes,
+    lingering_ends_at_the_loops_deadline,
+    a_socket_with_unacknowledged_bytes_lingers_until_they_arrive,
+    the_acknowledgement_of_the_last_byte_ends_the_wait,
+}
+
+fn listeners_are_told_first_and_everyone_once(on: Backend) {
+    let test = TestLoop::on(on);
     let (sender, told) = mpsc::channel();
     let (client, server) = connected_pair();
     test.run(move |backend| {
@@ -33,9 +44,8 @@ fn listeners_are_told_first_and_everyone_once() {
     assert!(read_to_end(&client).is_empty());
 }
 
-#[test]
-fn the_loop_serves_a_channel_until_it_closes_and_tells_latecomers() {
-    let test = TestLoop::new();
+fn the_loop_serves_a_channel_until_it_closes_and_tells_latecomers(on: Backend) {
+    let test = TestLoop::on(on);
     let (mut client, server) = connected_pair();
     let slow = test.run(|_| Probe::open(server, SocketKind::TcpStream, 16, |_, _| {}));
     let terminated = test.shut_down(FOREVER);
@@ -51,9 +61,8 @@ fn the_loop_serves_a_channel_until_it_closes_and_tells_latecomers() {
     assert!(slow.so_far().iter().all(|heard| matches!(heard, Heard::BurstEnded)));
 }
 
-#[test]
-fn a_channel_that_outstays_the_timeout_is_evicted() {
-    let test = TestLoop::new();
+fn a_channel_that_outstays_the_timeout_is_evicted(on: Backend) {
+    let test = TestLoop::on(on);
     let (client, server) = connected_pair();
     let stubborn = test.run(|_| Probe::open(server, SocketKind::TcpStream, 0, |_, _| {}));
 
@@ -65,9 +74,8 @@ fn a_channel_that_outstays_the_timeout_is_evicted() {
     assert_eq!(test.event_loop.registered_channels(), 0);
 }
 
-#[test]
-fn the_final_drain_has_a_back_end_that_refuses_newcomers() {
-    let test = TestLoop::new();
+fn the_final_drain_has_a_back_end_that_refuses_newcomers(on: Backend) {
+    let test = TestLoop::on(on);
     let (sender, refusal) = mpsc::channel();
     test.run(move |_| {
         Probe::register(move |_, heard| {
@@ -83,9 +91,8 @@ fn the_final_drain_has_a_back_end_that_refuses_newcomers() {
     assert_eq!(receive(&refusal).map(|error| error.kind()), Some(ErrorKind::Shutdown));
 }
 
-#[test]
-fn an_idle_socket_does_not_linger_through_a_shutdown() {
-    let test = TestLoop::new();
+fn an_idle_socket_does_not_linger_through_a_shutdown(on: Backend) {
+    let test = TestLoop::on(on);
     let was_lingering = lingering_client(&test, FOREVER);
     let (closes_then, server) = connected_pair();
     test.run(|_| {
@@ -99,9 +106,8 @@ fn an_idle_socket_does_not_linger_through_a_shutdown() {
     assert!(read_to_end(&closes_then).is_empty());
 }
 
-#[test]
-fn a_socket_whose_peer_is_sending_lingers_until_the_peer_closes() {
-    let test = TestLoop::new();
+fn a_socket_whose_peer_is_sending_lingers_until_the_peer_closes(on: Backend) {
+    let test = TestLoop::on(on);
     let client = lingering_client(&test, FOREVER);
     upload(&client);
     let terminated = test.shut_down(FOREVER);
@@ -111,22 +117,20 @@ fn a_socket_whose_peer_is_sending_lingers_until_the_peer_closes() {
     finish(terminated).unwrap();
 }
 
-#[test]
-fn lingering_ends_at_the_loops_deadline() {
-    let test = TestLoop::new();
+fn lingering_ends_at_the_loops_deadline(on: Backend) {
+    let test = TestLoop::on(on);
     let client = lingering_client(&test, FOREVER);
     upload(&client);
     finish(test.shut_down(Duration::from_millis(20))).unwrap();
 }
 
-#[test]
-fn a_socket_with_unacknowledged_bytes_lingers_until_they_arrive() {
-    let test = TestLoop::new();
+fn a_socket_with_unacknowledged_bytes_lingers_until_they_arrive(on: Backend) {
+    let test = TestLoop::on(on);
     let (mut client, server) = connected_pair();
     let probe = test.probe(server, 0);
     let key = probe.key;
     let (sent, platform_tells) = test.run(move |backend| {
-        let filled = (fill(backend, key), backend.unacknowledged(key).is_some());
+        let filled = (stuff(backend, key), backend.unacknowledged(key).is_some());
         let _ = backend.close(key, Some(FOREVER));
         filled
     });
@@ -143,12 +147,11 @@ fn a_socket_with_unacknowledged_bytes_lingers_until_they_arrive() {
     finish(terminated).unwrap();
 }
 
-#[test]
-fn the_acknowledgement_of_the_last_byte_ends_the_wait() {
-    let test = TestLoop::new();
+fn the_acknowledgement_of_the_last_byte_ends_the_wait(on: Backend) {
+    let test = TestLoop::on(on);
     let (client, server) = connected_pair();
     let key = test.probe(server, 0).key;
-    let sent = test.run(move |backend| (fill(backend, key), backend.close(key, Some(FOREVER))).0);
+    let sent = test.run(move |backend| (stuff(backend, key), backend.close(key, Some(FOREVER))).0);
     let terminated = test.shut_down(FOREVER);
     assert_eq!(read_to_end(&client).len(), sent);
     finish(terminated).unwrap();

@@ -6,6 +6,11 @@ use nioxide_event_loop::{EventExecutor, NioEventLoopGroup, Select, Turn};
 
 use crate::support::*;
 
+on_each_backend! {
+    no_task_is_stranded_as_the_loop_falls_asleep,
+    a_task_ends_the_wait_for_a_distant_timer,
+}
+
 #[test]
 fn an_idle_loop_waits_without_a_timeout() {
     let (test, selectors) = TestLoop::observed();
@@ -34,12 +39,22 @@ fn a_wake_before_the_wait_is_remembered() {
     receive(&ran);
 }
 
-#[test]
-fn no_task_is_stranded_as_the_loop_falls_asleep() {
-    let test = TestLoop::new();
+fn no_task_is_stranded_as_the_loop_falls_asleep(on: Backend) {
+    let test = TestLoop::on(on);
     for round in 0..20_000 {
         assert_eq!(test.run(move |_| round), round);
     }
+}
+
+fn a_task_ends_the_wait_for_a_distant_timer(on: Backend) {
+    let test = TestLoop::on(on);
+    let century = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+    let timers = [century, Duration::MAX].map(|delay| test.event_loop.schedule(delay, || ()));
+    for delay in [1, 900, 2500].map(Duration::from_micros) {
+        let start = Instant::now();
+        assert!(finish(test.event_loop.schedule(delay, move || start.elapsed())).unwrap() >= delay);
+    }
+    assert!(timers.iter().all(|timer| !timer.is_done()));
 }
 
 #[test]

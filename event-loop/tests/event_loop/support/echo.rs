@@ -7,8 +7,8 @@ use std::rc::Rc;
 use std::task::Poll;
 
 use bytes::Bytes;
-use nioxide_event_loop::Error;
 use nioxide_event_loop::seam::{SendBatch, SocketKey, SocketKind, SocketOwner};
+use nioxide_event_loop::{Error, EventLoop};
 use socket2::{SockAddr, Socket};
 
 use super::{TestLoop, backend, connected_pair};
@@ -48,7 +48,10 @@ impl SocketOwner for Echo {
         self.flush();
     }
 
-    fn sent(&self, rest: SendBatch, _: io::Result<usize>) {
+    fn sent(&self, rest: SendBatch, result: io::Result<usize>) {
+        if result.is_err() {
+            return self.close();
+        }
         self.unsent.replace(rest);
         backend().want_read(self.key(), PER_BURST);
         self.flush();
@@ -77,7 +80,7 @@ impl SocketOwner for Echo {
     }
 }
 
-impl TestLoop {
+impl<L: EventLoop> TestLoop<L> {
     /// A client whose peer echoes on this loop.
     pub(crate) fn echo_client(&self) -> TcpStream {
         let (client, server) = connected_pair();

@@ -16,9 +16,11 @@ use std::{env, thread};
 use bytes::Bytes;
 use nioxide_event_loop::seam::{self, SocketBackend, SocketKey};
 use nioxide_event_loop::{
-    ErrorKind, EventExecutor, EventExecutorGroup, NioEventLoop, NioEventLoopGroup,
+    ErrorKind, EventExecutorGroup, EventLoop, EventLoopGroupBuilder, EventLoopHandle,
+    IoEventLoopGroup, MultithreadEventLoopGroup, NioEventLoop, NioEventLoopGroup,
     NioEventLoopGroupBuilder, PromiseFuture, Result,
 };
+pub(crate) use nioxide_test_support::{Backend, on_each_backend};
 use socket2::{SockRef, Socket};
 
 pub(crate) use self::echo::assert_echoes;
@@ -30,9 +32,20 @@ pub(crate) const DEADLINE: Duration = Duration::from_secs(30);
 pub(crate) const FOREVER: Duration = Duration::from_secs(3600);
 
 /// A group of one loop.
-pub(crate) struct TestLoop {
-    group: NioEventLoopGroup,
-    pub(crate) event_loop: NioEventLoop,
+pub(crate) struct TestLoop<L: EventLoop = NioEventLoop> {
+    group: MultithreadEventLoopGroup<L>,
+    pub(crate) event_loop: L,
+}
+
+impl TestLoop<EventLoopHandle> {
+    pub(crate) fn on(backend: Backend) -> Self {
+        Self::built_by(IoEventLoopGroup::builder(backend))
+    }
+
+    pub(crate) fn built_by(builder: EventLoopGroupBuilder<EventLoopHandle>) -> Self {
+        let group = builder.threads(1).build().unwrap();
+        Self { event_loop: group.next().clone(), group }
+    }
 }
 
 impl TestLoop {
@@ -51,7 +64,9 @@ impl TestLoop {
         let selectors = Selectors::default();
         (Self::with(NioEventLoopGroup::builder().selector_provider(selectors.clone())), selectors)
     }
+}
 
+impl<L: EventLoop> TestLoop<L> {
     /// Runs `task` on the loop and waits for its result.
     pub(crate) fn run<T: Send + 'static>(
         &self,
@@ -73,7 +88,8 @@ impl TestLoop {
 
     pub(crate) fn close(&self, probe: &Remote, linger: Option<Duration>) {
         let key = probe.key;
-        assert!(self.run(move |backend| backend.close(key, linger).is_ready()));
+        _ = self.run(move |backend| backend.close(key, linger));
+        eventually(|| probe.is_dropped());
     }
 
     pub(crate) fn want_read(&self, probe: &Remote, per_burst: u8) {
@@ -96,7 +112,18 @@ pub(crate) fn backend() -> Rc<dyn SocketBackend> {
     seam::current_backend().expect("called on a loop")
 }
 
-/// Sends until the socket is full. Returns how many bytes went, and leaves a send pending.
+/// Fills the socket behind the back end's back, and returns how many bytes that took.
+pub(crate) fn stuff(backend: &dyn SocketBackend, key: SocketKey) -> usize {
+    let (chunk, mut total) = (vec![0; 256 * 1024], 0);
+    let mut send = |socket: &Socket| loop {
+        total += socket.send(&chunk)?;
+    };
+    let refusal = backend.with_socket(key, &mut send).unwrap_err();
+    assert_eq!(refusal.kind(), io::ErrorKind::WouldBlock);
+    total
+}
+
+/// Sends until mio's socket is full. Returns how many bytes went, and leaves a send pending.
 pub(crate) fn fill(backend: &dyn SocketBackend, key: SocketKey) -> usize {
     let chunk = Bytes::from(vec![0; 256 * 1024]);
     let mut total = 0;

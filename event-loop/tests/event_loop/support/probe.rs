@@ -4,11 +4,12 @@ use std::cell::OnceCell;
 use std::io;
 use std::net::TcpListener;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use bytes::Bytes;
-use nioxide_event_loop::Error;
 use nioxide_event_loop::seam::{SendBatch, SocketKey, SocketKind, SocketOwner};
+use nioxide_event_loop::{Error, EventLoop};
 use socket2::{SockAddr, Socket};
 
 use super::{TestLoop, backend, receive};
@@ -31,12 +32,15 @@ pub(crate) struct Probe {
     key: OnceCell<SocketKey>,
     react: Reaction,
     report: Sender<Heard>,
+    /// Dropped last.
+    _life: Arc<()>,
 }
 
 /// The test's end of a [`Probe`].
 pub(crate) struct Remote {
     pub(crate) key: SocketKey,
     heard: Receiver<Heard>,
+    life: Arc<()>,
 }
 
 impl Probe {
@@ -45,10 +49,11 @@ impl Probe {
         react: impl Fn(SocketKey, &Heard) + 'static,
     ) -> nioxide_event_loop::Result<Remote> {
         let (report, heard) = mpsc::channel();
-        let probe = Rc::new(Self { key: OnceCell::new(), react: Box::new(react), report });
+        let (react, life) = (Box::new(react), Arc::new(()));
+        let probe = Rc::new(Self { key: OnceCell::new(), react, report, _life: life.clone() });
         let key = backend().register(probe.clone())?;
         probe.key.set(key).unwrap();
-        Ok(Remote { key, heard })
+        Ok(Remote { key, heard, life })
     }
 
     pub(crate) fn open(
@@ -105,8 +110,8 @@ impl SocketOwner for Probe {
         self.hear(Heard::Sent(rest, result));
     }
 
-    fn closed(&self, _: io::Result<()>) {
-        unreachable!("mio closes at once");
+    fn closed(&self, result: io::Result<()>) {
+        result.unwrap();
     }
 
     fn loop_shutting_down(&self) {
@@ -152,13 +157,17 @@ impl Remote {
         self.heard.try_iter().collect()
     }
 
+    pub(crate) fn is_dropped(&self) -> bool {
+        Arc::strong_count(&self.life) == 1
+    }
+
     /// Whether the probe has been dropped, with nothing more to report.
     pub(crate) fn is_gone(&self) -> bool {
         matches!(self.heard.try_recv(), Err(mpsc::TryRecvError::Disconnected))
     }
 }
 
-impl TestLoop {
+impl<L: EventLoop> TestLoop<L> {
     pub(crate) fn probe(&self, stream: Socket, per_burst: u8) -> Remote {
         self.probe_with(stream, per_burst, |_, _| {})
     }
