@@ -38,7 +38,12 @@ struct Args {
     #[arg(long, default_value_t = 1)]
     seed: u64,
     /// The back ends to run side by side
-    #[arg(long, value_name = "nio|uring|auto,...", value_delimiter = ',', default_value = "nio")]
+    #[arg(
+        long,
+        value_name = "nio|uring|auto,...",
+        value_delimiter = ',',
+        default_value = "nio,uring"
+    )]
     backend: Vec<Backend>,
     /// The most processor time to use, in percent of one core
     #[arg(long, value_name = "PERCENT", default_value_t = 50, value_parser = 1..=10_000)]
