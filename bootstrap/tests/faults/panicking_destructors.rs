@@ -33,6 +33,12 @@ impl Bombs {
     }
 }
 
+impl Bomb {
+    fn go_off(self) -> Result<()> {
+        Ok(())
+    }
+}
+
 impl AsRef<[u8]> for Bomb {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
@@ -86,8 +92,8 @@ fn every_timer_and_future_of_a_handler_is_dropped_when_its_channel_closes() {
                 pipeline.on_read(move |ctx, bytes| {
                     for _ in 0..3 {
                         let (in_timer, in_future) = (bombs.bomb(), bombs.bomb());
-                        ctx.schedule(NEVER, move |_, _| Ok(drop(in_timer)))?;
-                        ctx.spawn(pending(), move |_, _, ()| Ok(drop(in_future)))?;
+                        ctx.schedule(NEVER, move |_, _| in_timer.go_off())?;
+                        ctx.spawn(pending(), move |_, _, ()| in_future.go_off())?;
                     }
                     ctx.write_and_flush(bytes)
                 })

@@ -296,6 +296,7 @@ fn while_it_is_linked_to_a_channel_that_it_has_paused() {
             link(&channel, &other).unwrap();
             let written = fill_the_kernel(&channel);
             let last_words = send(&other, "last words");
+            catch_up(&other);
             reset(peer);
 
             written.map(failed).iter().for_each(assert_reset);

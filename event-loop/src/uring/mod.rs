@@ -9,6 +9,8 @@ mod endpoint;
 mod event_loop;
 mod inbox;
 mod io;
+#[cfg(test)]
+mod overflow_test;
 mod reading;
 mod ring;
 mod sending;

@@ -23,6 +23,14 @@ pub(crate) fn on_each_backend<F: FnOnce(Backend)>(test: F) {
     }
 }
 
+/// Like [`on_each_backend`], for a test that needs io_uring.
+pub(crate) fn on_uring<F: FnOnce()>(test: F) {
+    match env::var(CHILD_BACKEND) {
+        Ok(_) => run_here(test),
+        Err(_) => nioxide_test_support::run_on(Backend::Uring, run_in_child::<F>),
+    }
+}
+
 /// Like [`on_each_backend`], for a test of the selector or of no back end at all.
 pub(crate) fn alone<F: FnOnce()>(test: F) {
     match env::var(CHILD_BACKEND) {

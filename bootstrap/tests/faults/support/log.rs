@@ -11,6 +11,12 @@ pub(super) fn record_warnings() {
     log.with_writer(|| Recorder).init();
 }
 
+/// Counts what this thread logs as information during `call` among the warnings.
+pub(crate) fn recording_information<T>(call: impl FnOnce() -> T) -> T {
+    let log = tracing_subscriber::fmt().with_max_level(tracing::Level::INFO).with_ansi(false);
+    tracing::subscriber::with_default(log.with_writer(|| Recorder).finish(), call)
+}
+
 /// How many warnings and errors contain `text`.
 pub(crate) fn warnings(text: &str) -> usize {
     WARNINGS.lock().iter().filter(|line| line.contains(text)).count()
