@@ -115,6 +115,22 @@ fn what_a_handler_fires_goes_to_its_replacement_only_after_the_edit() {
 }
 
 #[test]
+fn each_edit_of_one_callback_takes_its_place_among_the_messages() {
+    for add in [Pipeline::inbound, Pipeline::duplex] {
+        let editor = Log::default().probe("editor").instead(Read, |ctx, _| {
+            split(ctx, "a")?;
+            ctx.edit().add_last(|p: Pipeline| p.map(shout).named("shout")).apply()?;
+            split(ctx, "bc")?;
+            ctx.edit().remove("shout").apply()?;
+            split(ctx, "d")
+        });
+        let channel = EmbeddedChannel::new(|p| add(p, editor));
+        channel.write_inbound("x");
+        assert_eq!(inbound(&channel), ["a", "B", "C", "d"]);
+    }
+}
+
+#[test]
 fn waiting_mail_does_not_keep_a_message_from_the_replacement() {
     for add in [Pipeline::inbound, Pipeline::duplex] {
         let sniffer = Log::default().probe("sniffer").before(Read, |ctx, _| {

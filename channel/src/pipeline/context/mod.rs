@@ -2,6 +2,7 @@
 
 mod inbound;
 mod outbound;
+mod postponed;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -13,7 +14,7 @@ use nioxide_event_loop::Result;
 use nioxide_event_loop::executor::LocalExecutor;
 use smallvec::SmallVec;
 
-use self::outbound::Postponed;
+use self::postponed::Postponed;
 use super::place::Place;
 use super::{Anchor, Edit, Inbound, IntoPipeline, LivePipeline, Pipeline};
 use crate::transport::LocalChannel;
@@ -150,11 +151,9 @@ impl<'a, H, Next: 'static, Out: 'static> HandlerContext<'a, H, Next, Out> {
     }
 
     fn carry_out_what_waited(mut self) {
-        if !self.fired.is_empty() {
-            self.deliver_fired();
-        }
-        if let Some(postponed) = self.postponed {
-            postponed.carry_out(self.place);
+        match self.postponed.take() {
+            None => self.deliver_fired(),
+            Some(postponed) => self.carry_out(*postponed),
         }
     }
 }

@@ -4,9 +4,7 @@ use bytes::Bytes;
 use nioxide_event_loop::{Error, Result};
 
 use super::HandlerContext;
-use crate::handler::default_size_hint;
 use crate::pipeline::Operation;
-use crate::pipeline::place::Place;
 use crate::{Address, ChannelFuture, ChannelPromise, CloseReason, EncodeBuffer, Remote};
 
 impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
@@ -99,12 +97,10 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
     /// Passes on a write with its promise.
     #[inline(always)]
     pub fn forward_write(&mut self, message: Out, promise: ChannelPromise) {
-        match self.postponed.as_deref_mut().filter(|postponed| postponed.by_this_callback) {
-            None => self.place.pass_write(message, promise),
-            Some(postponed) => {
-                let size = self.place.base.channel.message_waits(default_size_hint(&message));
-                postponed.steps.push(Step::Write(message, promise, size));
-            }
+        if self.follows_postponed() {
+            self.postpone_write(message, promise);
+        } else {
+            self.place.pass_write(message, promise);
         }
     }
 
@@ -149,12 +145,16 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
 
     #[inline(always)]
     pub(crate) fn forward(&mut self, operation: Operation) {
-        let follows_postponed = self.postponed.as_ref().is_some_and(|it| it.by_this_callback);
-        if follows_postponed || self.would_overtake(&operation) {
+        if self.follows_postponed() || self.would_overtake(&operation) {
             self.postpone(operation);
         } else {
             self.place.base.pass_operation(operation);
         }
+    }
+
+    #[inline(always)]
+    fn follows_postponed(&self) -> bool {
+        self.postponed.as_ref().is_some_and(|it| it.by_this_callback)
     }
 
     /// Whether `operation` would change the fate of something that waits for this handler to
@@ -173,21 +173,6 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
             }
         }
     }
-
-    #[cold]
-    fn postpone(&mut self, operation: Operation) {
-        let empty = || Box::new(Postponed { steps: Vec::new(), by_this_callback: false });
-        let postponed = self.postponed.get_or_insert_with(empty);
-        postponed.by_this_callback = true;
-        postponed.steps.push(Step::Operation(operation));
-    }
-
-    /// The next callback handles mail, which goes ahead of what earlier ones postponed.
-    pub(crate) fn begin_callback(&mut self) {
-        if let Some(postponed) = &mut self.postponed {
-            postponed.by_this_callback = false;
-        }
-    }
 }
 
 impl<H, Next: 'static> HandlerContext<'_, H, Next, Bytes> {
@@ -202,45 +187,19 @@ impl<H, Next: 'static> HandlerContext<'_, H, Next, Bytes> {
             return Ok(());
         }
         let channel = self.local_channel();
-        let Some(stage) = self.place.writes.get() else {
+        if self.place.writes.get().is_none() {
             return channel.write_encoded(promise, encode);
-        };
+        }
         channel.with_scratch(|output| {
             encode(output)?;
+            // Each chunk looks the next stage up anew, since the one before may have led to an edit.
             let mut chunk = output.pop_chunk().unwrap_or_default();
             while let Some(next) = output.pop_chunk() {
-                stage.write(chunk, ChannelPromise::void());
+                self.place.pass_write(chunk, ChannelPromise::void());
                 chunk = next;
             }
-            stage.write(chunk, promise);
+            self.place.pass_write(chunk, promise);
             Ok(())
         })
-    }
-}
-
-/// An operation that must not overtake what waits, and all that its callback started after it.
-pub(super) struct Postponed<Out> {
-    steps: Vec<Step<Out>>,
-    by_this_callback: bool,
-}
-
-enum Step<Out> {
-    /// With the bytes it counts toward writability while it waits.
-    Write(Out, ChannelPromise, usize),
-    Operation(Operation),
-}
-
-impl<Out: 'static> Postponed<Out> {
-    #[cold]
-    pub(super) fn carry_out<Next: 'static>(self, place: &Place<Next, Out>) {
-        for step in self.steps {
-            match step {
-                Step::Operation(operation) => place.base.pass_operation(operation),
-                Step::Write(message, promise, size) => {
-                    place.base.channel.message_stopped_waiting(size);
-                    place.pass_write(message, promise);
-                }
-            }
-        }
     }
 }
