@@ -60,8 +60,8 @@ pub mod prelude {
         Decoder, DrainReport, DuplexContext, DuplexHandler, EmbeddedChannel, EncodeBuffer, Encoder,
         Error, ErrorKind, EventExecutor, EventExecutorGroup, EventLoop, EventLoopGroup,
         InboundHandler, IntoPipeline, IoEventLoopGroup, NioEventLoopGroup, OutboundContext,
-        OutboundHandler, Pipeline, PromiseFuture, ReadPause, RegisterChannel, Remote, Result,
-        Writer, link,
+        OutboundHandler, Pipeline, PromiseFuture, ReadPause, RegisterChannel, Remote, Reply,
+        Result, ServeOptions, Writer, link,
     };
 
     pub use crate::{Bootstrap, Endpoint, ServerBootstrap};

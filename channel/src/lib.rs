@@ -38,6 +38,7 @@
 //! | to | use |
 //! |---|---|
 //! | handle events | [`InboundHandler`], [`OutboundHandler`], [`DuplexHandler`], [`HandlerContext`] |
+//! | answer requests with an async function | [`Pipeline::serve`] |
 //! | frame a byte stream | [`Decoder`], [`Encoder`] |
 //! | build a pipeline, or change a running one | [`Pipeline`], [`ChannelInitializer`], [`Edit`] |
 //! | act on a channel from any thread | [`Channel`], [`Writer`], [`HandlerHandle`] |
@@ -50,6 +51,7 @@
 #![forbid(unsafe_code)]
 
 mod address;
+mod bridge;
 mod embedded;
 mod handle;
 mod handler;
@@ -59,6 +61,7 @@ mod sync;
 mod transport;
 
 pub use address::{Address, Remote};
+pub use bridge::{IntoReply, Reply, ServeOptions};
 pub use bytes::{self, Bytes};
 pub use embedded::EmbeddedChannel;
 pub use handle::{

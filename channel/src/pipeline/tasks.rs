@@ -61,6 +61,28 @@ impl<H: 'static, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
         HandlerHandle { channel: self.channel().clone(), stage, types: PhantomData }
     }
 
+    /// Runs `task` on this handler behind the loop's other tasks.
+    pub(crate) fn defer(
+        &mut self,
+        task: impl FnOnce(&mut H, &mut HandlerContext<H, Next, Out>) -> Result<()> + 'static,
+    ) {
+        let task = self.bind_task(task);
+        self.local_channel().defer(|channel| _ = task(channel));
+    }
+
+    /// A function that runs `task` on this handler, and says whether that was still there. No
+    /// handler may be running when it is called.
+    pub(crate) fn bind_task<F>(
+        &self,
+        task: F,
+    ) -> impl FnOnce(&LocalChannel) -> bool + use<F, H, Next, Out>
+    where
+        F: FnOnce(&mut H, &mut HandlerContext<H, Next, Out>) -> Result<()>,
+    {
+        let stage = self.place().base.id;
+        move |channel| channel.chain.find(stage).map(|stage| call(&stage, task)).is_some()
+    }
+
     fn start_task(
         &mut self,
         start: impl FnOnce(&LocalExecutor, HandlerTask) -> Result<Running>,

@@ -22,7 +22,11 @@ pub(super) struct Drain {
     was_cut: bool,
     /// Keeps further input from a linked channel that has been told of its end.
     pause: Option<ReadPause>,
+    finisher: Option<Finisher>,
 }
+
+/// Leaves the close to a stage that has work in flight. Returns false if that stage is gone.
+type Finisher = Box<dyn FnOnce(&LocalChannel) -> bool>;
 
 impl LocalChannel {
     pub(crate) fn drain(&self, timeout: Duration, promise: Promise<DrainReport>) {
@@ -42,6 +46,12 @@ impl LocalChannel {
     pub(super) fn drain_reached_tail(&self) {
         self.with_drain(|drain| drain.has_reached_tail = true);
         self.review_drain_soon();
+    }
+
+    /// Has `finisher` called in place of the close. Unlike a hold, that lets a stage stop reading
+    /// at the first lull in the input, so that a peer who keeps it busy cannot outlast the drain.
+    pub(crate) fn finish_drain_with(&self, finisher: impl FnOnce(&Self) -> bool + 'static) {
+        self.with_drain(|drain| drain.finisher = Some(Box::new(finisher)));
     }
 
     pub(crate) fn add_drain_hold(&self) {
@@ -85,14 +95,22 @@ impl LocalChannel {
         if self.is_stream() && self.handle.is_active() && self.is_mid_exchange() {
             return;
         }
+        let finisher = self.with_drain(|drain| drain.finisher.take()).flatten();
+        if finisher.is_some_and(|finisher| finisher(self)) {
+            return;
+        }
         if self.is_linked() {
             // A relay cannot tell whether a reply is to come. The far end can, and then closes.
             let pause = self.handle.pause_reading();
             self.with_drain(|drain| drain.pause = Some(pause));
             self.end_linked_output();
         } else {
-            self.close_through_pipeline(CloseReason::Drained);
+            self.close_drained();
         }
+    }
+
+    pub(crate) fn close_drained(&self) {
+        self.close_through_pipeline(CloseReason::Drained);
     }
 
     fn is_mid_exchange(&self) -> bool {

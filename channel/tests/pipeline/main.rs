@@ -13,6 +13,7 @@ mod panics;
 mod probe;
 mod propagation;
 mod random;
+mod serve;
 mod settings;
 mod support;
 mod tasks;

@@ -1,0 +1,284 @@
+//! The stage behind [`Pipeline::serve`](crate::Pipeline::serve).
+//!
+//! A request's future is polled once on the spot, in a box that is used again and again. Only one
+//! that is not ready becomes a task, and takes the box with it. The first poll has a waker that
+//! does nothing, which is enough: the task polls again whether or not it was woken.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{self, Poll, Waker, ready};
+
+use nioxide_event_loop::{Error, ErrorKind, Result};
+
+use super::replies::{Place, Replies};
+use super::{Reply, ServeOptions};
+use crate::{Context, InboundHandler, ReadPause};
+
+type Outcome<Out> = Result<Reply<Out>>;
+
+pub(super) struct Serve<Start, F, In, Out> {
+    start: Start,
+    options: ServeOptions,
+    spare: Option<Slot<F>>,
+    replies: Replies<Outcome<Out>>,
+    /// Requests that came in spite of the pause, as when a handler fires several for one read.
+    unstarted: VecDeque<In>,
+    /// What waits until no request is in flight.
+    endings: VecDeque<Ending>,
+    pause: Option<ReadPause>,
+    is_flush_queued: bool,
+    has_closed: bool,
+}
+
+enum Ending {
+    Eof,
+    Error(Error),
+    Close,
+    Drain,
+}
+
+impl<Start, F, In: 'static, Out: 'static> Serve<Start, F, In, Out>
+where
+    Start: Fn(In) -> F + 'static,
+    F: Future<Output = Outcome<Out>> + 'static,
+{
+    pub(super) fn new(options: ServeOptions, start: Start) -> Self {
+        Self {
+            start,
+            options,
+            spare: None,
+            replies: Replies::new(),
+            unstarted: VecDeque::new(),
+            endings: VecDeque::new(),
+            pause: None,
+            is_flush_queued: false,
+            has_closed: false,
+        }
+    }
+
+    #[inline]
+    fn begin(&mut self, ctx: &mut Context<Self>, request: In) -> Result<()> {
+        let mut slot = self.spare.take().unwrap_or_else(|| Slot(Box::pin(None)));
+        slot.0.set(Some((self.start)(request)));
+        let Poll::Ready(outcome) = slot.poll(&mut task::Context::from_waker(Waker::noop())) else {
+            return self.spawn(ctx, slot);
+        };
+        self.spare = Some(slot);
+        if self.replies.has_queue() || is_congested(ctx) {
+            self.replies.push(outcome);
+        } else {
+            self.send(ctx, outcome)?;
+        }
+        ctx.flush();
+        Ok(())
+    }
+
+    fn spawn(&mut self, ctx: &mut Context<Self>, mut slot: Slot<F>) -> Result<()> {
+        let place = self.replies.begin(self.options.is_ordered);
+        let rest = poll_fn(move |cx| slot.poll(cx));
+        ctx.spawn(rest, |this, ctx, outcome| this.finish(ctx, place, outcome)).map(drop)
+    }
+
+    fn finish(&mut self, ctx: &mut Context<Self>, at: Place, outcome: Outcome<Out>) -> Result<()> {
+        self.replies.finish(at, outcome);
+        self.advance(ctx)
+    }
+
+    /// Sends the replies that are due, and fills the room that they leave.
+    fn advance(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        while !self.is_over(ctx) {
+            if let Some(outcome) = (!is_congested(ctx)).then(|| self.replies.take_next()).flatten()
+            {
+                self.send(ctx, outcome)?;
+            } else if let Some(request) =
+                self.has_room().then(|| self.unstarted.pop_front()).flatten()
+            {
+                self.begin(ctx, request)?;
+            } else {
+                break;
+            }
+        }
+        self.flush_soon(ctx);
+        if self.replies.in_flight() == 0 {
+            self.replies.shrink();
+            self.unstarted.shrink_to_fit();
+        }
+        self.review(ctx);
+        Ok(())
+    }
+
+    #[inline]
+    fn send(&mut self, ctx: &mut Context<Self>, outcome: Outcome<Out>) -> Result<()> {
+        let ending = match outcome {
+            Ok(Reply::Message(message)) => return ctx.write(message),
+            Ok(Reply::Nothing) => return Ok(()),
+            Ok(Reply::Last(message)) => ctx.write(message).map(|()| Ending::Close)?,
+            Err(error) => Ending::Error(error),
+        };
+        if self.options.is_ordered {
+            self.end(ctx, ending);
+        } else {
+            self.endings.push_back(ending);
+        }
+        Ok(())
+    }
+
+    /// Requests that were woken together share one flush, behind the last of their tasks.
+    fn flush_soon(&mut self, ctx: &mut Context<Self>) {
+        if self.replies.in_flight() == 0 {
+            ctx.flush();
+        } else if !std::mem::replace(&mut self.is_flush_queued, true) {
+            ctx.defer(|this, ctx| {
+                this.is_flush_queued = false;
+                ctx.flush();
+                Ok(())
+            });
+        }
+    }
+
+    /// Passes on the endings if they are due, and pauses or resumes reading.
+    #[inline]
+    fn review(&mut self, ctx: &mut Context<Self>) {
+        while self.replies.in_flight() == 0
+            && let Some(ending) = self.endings.pop_front()
+        {
+            self.end(ctx, ending);
+        }
+        if self.has_closed || self.has_room() && self.endings.is_empty() {
+            self.pause = None;
+        } else if self.pause.is_none() {
+            self.pause = Some(ctx.pause_reading());
+        }
+    }
+
+    fn end(&mut self, ctx: &mut Context<Self>, ending: Ending) {
+        match ending {
+            Ending::Eof => ctx.fire_channel_eof(),
+            Ending::Error(error) => ctx.fire_exception_caught(error),
+            Ending::Close => {
+                self.has_closed = true;
+                ctx.close();
+            }
+            Ending::Drain => {
+                self.has_closed = true;
+                ctx.local_channel().close_drained();
+            }
+        }
+    }
+
+    fn join_drain(ctx: &mut Context<Self>) {
+        ctx.local_channel().finish_drain_with(ctx.bind_task(|this, ctx| {
+            this.end_after_replies(ctx, Ending::Drain);
+            Ok(())
+        }));
+    }
+
+    fn end_after_replies(&mut self, ctx: &mut Context<Self>, ending: Ending) {
+        self.endings.push_back(ending);
+        self.review(ctx);
+    }
+
+    fn has_room(&self) -> bool {
+        self.replies.in_flight() < self.options.max_in_flight
+    }
+
+    /// A handler nearer the socket may take its time over a close.
+    fn is_over(&self, ctx: &Context<Self>) -> bool {
+        self.has_closed || ctx.local_channel().lifecycle().is_closing()
+    }
+}
+
+/// Whether replies should wait here, because many large ones that end together could otherwise
+/// take the backlog past its limit. If so, a writability event is to come.
+#[inline]
+fn is_congested<H: InboundHandler>(ctx: &Context<H>) -> bool {
+    let (channel, local) = (ctx.channel(), ctx.local_channel());
+    channel.flow().is_unwritable()
+        && !channel.is_output_shutdown()
+        && channel.pending_bytes() > local.settings().max_pending_bytes / 2
+}
+
+impl<Start, F, In: 'static, Out: 'static> InboundHandler for Serve<Start, F, In, Out>
+where
+    Start: Fn(In) -> F + 'static,
+    F: Future<Output = Outcome<Out>> + 'static,
+{
+    type In = In;
+    type Next = Infallible;
+    type Out = Out;
+
+    fn handler_added(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        if self.options.max_in_flight == 0 {
+            return Err(Error::new(ErrorKind::InvalidInput, "max_in_flight must be above zero"));
+        }
+        if ctx.channel().is_draining() {
+            Self::join_drain(ctx);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn channel_read(&mut self, ctx: &mut Context<Self>, request: In) -> Result<()> {
+        if self.is_over(ctx) {
+            return Ok(());
+        }
+        if self.has_room() && self.unstarted.is_empty() {
+            self.begin(ctx, request)?;
+        } else {
+            self.unstarted.push_back(request);
+        }
+        self.review(ctx);
+        Ok(())
+    }
+
+    fn channel_eof(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        self.end_after_replies(ctx, Ending::Eof);
+        Ok(())
+    }
+
+    fn channel_drain(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        Self::join_drain(ctx);
+        ctx.fire_channel_drain();
+        Ok(())
+    }
+
+    fn channel_writability_changed(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        ctx.fire_channel_writability_changed();
+        if ctx.is_writable() && self.replies.has_queue() { self.advance(ctx) } else { Ok(()) }
+    }
+
+    fn exception_caught(&mut self, ctx: &mut Context<Self>, error: Error) -> Result<()> {
+        // A bad request costs the good ones before it nothing, however the input was split.
+        if matches!(error.kind(), ErrorKind::Decode | ErrorKind::LimitExceeded) {
+            self.end_after_replies(ctx, Ending::Error(error));
+        } else {
+            ctx.fire_exception_caught(error);
+        }
+        Ok(())
+    }
+
+    fn handler_removed(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        self.pause = None;
+        while !self.is_over(ctx)
+            && let Some(ending) = self.endings.pop_front()
+        {
+            self.end(ctx, ending);
+        }
+        Ok(())
+    }
+}
+
+/// A place for one future after another.
+struct Slot<F>(Pin<Box<Option<F>>>);
+
+impl<F: Future> Slot<F> {
+    #[inline]
+    fn poll(&mut self, cx: &mut task::Context<'_>) -> Poll<F::Output> {
+        let future = self.0.as_mut().as_pin_mut().expect("a slot is filled before it is polled");
+        let output = ready!(future.poll(cx));
+        self.0.set(None);
+        Poll::Ready(output)
+    }
+}
