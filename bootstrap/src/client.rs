@@ -104,7 +104,7 @@ impl<H> Bootstrap<H> {
     }
 
     fn builder(&self) -> ChannelBuilder {
-        let builder = self.settings.template.stamp(ChannelBuilder::tcp_stream());
+        let builder = self.settings.template.stamp(ChannelBuilder::stream());
         self.settings.local.iter().cloned().fold(builder, ChannelBuilder::connect_from)
     }
 
@@ -123,6 +123,15 @@ impl<M: 'static> Bootstrap<ClientHandler<M>> {
     /// Connects to `remote`.
     pub fn connect(&self, remote: impl IntoEndpoint) -> Connecting<M> {
         self.start(&self.builder().initializer(&self.handler.initializer), remote)
+    }
+
+    /// Makes a client of a `TcpStream` or `UnixStream` that is connected already. See
+    /// [adopting a socket](ChannelBuilder#adopting-a-socket).
+    pub fn adopt(&self, stream: impl Into<ChannelBuilder>) -> Connecting<M> {
+        // A client that stopped reading for its backlog could stall a server that does the same.
+        let builder = stream.into().option(ChannelOption::PauseReadingAt(None));
+        let channel = self.settings.template.stamp(builder).initializer(&self.handler.initializer);
+        Connecting::adopt(&channel, &self.settings.group)
     }
 }
 

@@ -1,18 +1,19 @@
-//! An address as users give it: numeric, or a host name with a port.
+//! An address as users give it: numeric, a host name with a port, or a Unix socket.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use nioxide_channel::{Address, Error, ErrorKind, Remote, Result};
+use nioxide_channel::{Address, Error, ErrorKind, Remote, Result, UnixAddress};
 
 use crate::{BlockingResolver, Resolver};
 
 /// The longest name that DNS can carry.
 const MAX_HOST_LEN: usize = 255;
 
-/// Where to listen or connect: `127.0.0.1:80`, `[::1]:80` or `example.com:80`.
+/// Where to listen or connect: `127.0.0.1:80`, `[::1]:80`, `example.com:80`, or a
+/// [Unix socket](UnixAddress) as `unix:PATH` or, in Linux's abstract namespace, `unix:@NAME`.
 ///
 /// It converts to a [`Remote`] that uses the system's resolver, for
 /// [`HandlerContext::connect`](nioxide_channel::HandlerContext::connect).
@@ -21,7 +22,7 @@ pub struct Endpoint(Form);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Form {
-    Numeric(Address),
+    Literal(Address),
     Named(Arc<str>, u16),
 }
 
@@ -41,7 +42,7 @@ impl Endpoint {
     /// The target of a connect, with `resolver` to look a name up each time.
     pub fn resolved_by(&self, resolver: &Arc<dyn Resolver>) -> Remote {
         match self.0.clone() {
-            Form::Numeric(address) => address.into(),
+            Form::Literal(address) => address.into(),
             Form::Named(host, port) => {
                 let resolver = Arc::clone(resolver);
                 Remote::named(self.to_string(), move || resolver.resolve(&host, port))
@@ -56,6 +57,14 @@ impl FromStr for Endpoint {
     fn from_str(text: &str) -> Result<Self> {
         if let Ok(numeric) = text.parse::<SocketAddr>() {
             return Ok(numeric.into());
+        }
+        if let Some((scheme, path)) = text.split_once(':')
+            && scheme.eq_ignore_ascii_case("unix")
+        {
+            let in_namespace = path.strip_prefix('@').map(UnixAddress::abstract_name);
+            return Ok(
+                Address::from(in_namespace.unwrap_or_else(|| UnixAddress::new(path))?).into()
+            );
         }
         let (host, port) = text.rsplit_once(':').ok_or_else(|| invalid(text, "it has no port"))?;
         let port = port.parse().map_err(|_| invalid(text, "its port is not from 0 to 65535"))?;
@@ -73,7 +82,7 @@ fn invalid(text: &str, fault: &str) -> Error {
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Form::Numeric(address) => address.fmt(f),
+            Form::Literal(address) => address.fmt(f),
             Form::Named(host, port) => write!(f, "{host}:{port}"),
         }
     }
@@ -81,7 +90,7 @@ impl fmt::Display for Endpoint {
 
 impl From<Address> for Endpoint {
     fn from(address: Address) -> Self {
-        Self(Form::Numeric(address))
+        Self(Form::Literal(address))
     }
 }
 

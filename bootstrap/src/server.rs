@@ -144,15 +144,41 @@ impl ServerBootstrap<ChannelInitializer> {
         self.try_bind(local).unwrap_or_else(|error| PromiseFuture::ready(Err(error)))
     }
 
-    fn try_bind(&self, local: impl IntoEndpoint) -> Result<PromiseFuture<Server>> {
+    /// Serves on a `TcpListener` or `UnixListener` that is listening already, such as one that a
+    /// service manager has passed down. See [adopting a socket](ChannelBuilder#adopting-a-socket).
+    #[must_use = "the future tells whether the server has started"]
+    pub fn adopt(
+        &self,
+        listener: impl Into<ChannelBuilder<Accepted, Infallible>>,
+    ) -> PromiseFuture<Server> {
+        let listener = match self.listener(listener.into()) {
+            Ok(listener) => listener,
+            Err(error) => return PromiseFuture::ready(Err(error)),
+        };
+        let server = Server::new(vec![listener.clone()], self.settings.workers.clone());
+        let event_loop = self.settings.boss.next_loop();
+        let (promise, started) = event_loop.new_promise();
+        let registered = event_loop.register(&listener);
+        promise.on_cancel(move || _ = listener.close());
+        registered.add_listener(move |outcome| _ = promise.try_complete(outcome.map(|()| server)));
+        started
+    }
+
+    fn listener(&self, builder: ChannelBuilder<Accepted, Infallible>) -> Result<Channel> {
         let settings = &self.settings;
-        let endpoint = local.into_endpoint()?;
         let acceptor = ServerBootstrapAcceptor::new(&settings.workers, self.child_handler.clone())
             .child_options(settings.child.config()?)
             .child_attrs(settings.child.attributes.clone());
         let own_handlers = Arc::clone(&settings.listener_handler);
-        let listener = (settings.listener.stamp(ChannelBuilder::tcp_listener()))
+        let listener = (settings.listener.stamp(builder))
             .handler(move |pipeline| own_handlers(pipeline).inbound(acceptor));
+        Ok(listener)
+    }
+
+    fn try_bind(&self, local: impl IntoEndpoint) -> Result<PromiseFuture<Server>> {
+        let settings = &self.settings;
+        let endpoint = local.into_endpoint()?;
+        let listener = self.listener(ChannelBuilder::listener())?;
 
         // First, so that a resolver that panics leaves no listener behind.
         let addresses = endpoint.resolved_by(&settings.resolver).addresses();

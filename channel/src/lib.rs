@@ -15,7 +15,7 @@
 //!         pipeline.on_read(|ctx, bytes| ctx.write_and_flush(bytes))
 //!     });
 //!
-//!     let listener = ChannelBuilder::tcp_listener().handler(|pipeline| {
+//!     let listener = ChannelBuilder::listener().handler(|pipeline| {
 //!         pipeline.on_read(move |_, child| {
 //!             workers.register(&child.initializer(&echo));
 //!             Ok(())
@@ -46,6 +46,7 @@
 //! | close without losing a request | [`Channel::drain`], [`DrainHold`] |
 //! | change a limit or a socket option | [`ChannelOption`] |
 //! | make and register a channel by hand | [`ChannelBuilder`], [`RegisterChannel`] |
+//! | use a Unix socket, or one that is open already | [`UnixAddress`], [`ChannelBuilder`] |
 //! | test handlers without a socket | [`EmbeddedChannel`] |
 
 #![forbid(unsafe_code)]
@@ -59,6 +60,7 @@ mod pipeline;
 mod settings;
 mod sync;
 mod transport;
+mod unix;
 
 pub use address::{Address, Remote};
 pub use bridge::{IntoReply, Reply, ServeOptions};
@@ -84,3 +86,4 @@ pub use pipeline::{
 };
 pub use settings::{AttributeKey, Attributes, ChannelConfig, ChannelOption};
 pub use transport::{ChannelUnsafe, UnwritableGuard};
+pub use unix::{PeerCredentials, UnixAddress};

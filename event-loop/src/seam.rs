@@ -18,6 +18,8 @@ use bytes::Bytes;
 use nioxide_executor_core::Result;
 use socket2::{SockAddr, Socket};
 
+pub use crate::sys::peer_credentials;
+
 /// The back end of the loop that the calling thread is running.
 ///
 /// It is still there during the final drain, where [`SocketBackend::register`] fails.
@@ -35,6 +37,9 @@ pub struct SocketKey(pub u64);
 pub enum SocketKind {
     /// A connected TCP socket.
     TcpStream,
+    /// A connected Unix stream socket. A short read does not prove it drained, since one also
+    /// stops after bytes that came with a descriptor.
+    UnixStream,
     /// A listening socket.
     Listener,
 }

@@ -17,7 +17,7 @@ use nioxide_examples::{ServerArgs, parse_args, seconds};
 struct Args {
     #[command(flatten)]
     server: ServerArgs,
-    /// Where to relay to
+    /// Where to relay to: a host with its port, or unix:PATH
     #[arg(long, value_name = "HOST:PORT")]
     upstream: Endpoint,
     /// How long a connect to the upstream may take; 0 for no limit

@@ -65,7 +65,7 @@ fn main() -> Result<()> {
     let peer = TcpListener::bind("127.0.0.1:0")?;
     let group = NioEventLoopGroup::new(1)?;
 
-    let channel = ChannelBuilder::tcp_stream().handler(|pipeline| pipeline.inbound(Narrator));
+    let channel = ChannelBuilder::stream().handler(|pipeline| pipeline.inbound(Narrator));
     group.register(&channel).wait()?;
     channel.connect(peer.local_addr()?).wait()?;
 

@@ -16,7 +16,7 @@ pub use crate::stop::Running;
 /// The flags of every example server.
 #[derive(clap::Args, Debug)]
 pub struct ServerArgs {
-    /// Where to listen; port 0 takes any that is free
+    /// Where to listen, as HOST:PORT or unix:PATH; port 0 takes any that is free
     #[arg(default_value = "127.0.0.1:7000")]
     addr: Endpoint,
     /// Worker loops; 0 is twice the cores. With 1, that loop accepts too

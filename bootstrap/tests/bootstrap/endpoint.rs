@@ -7,6 +7,10 @@ fn addresses_and_names_parse() {
         ("[::1]:0", "[::1]:0"),
         ("[FE80::A]:65535", "[fe80::a]:65535"),
         ("LocalHost:7000", "localhost:7000"),
+        ("unix:/run/a:b.sock", "unix:/run/a:b.sock"),
+        ("UNIX:Relative.sock", "unix:Relative.sock"),
+        #[cfg(target_os = "linux")]
+        ("unix:@name", "unix:@name"),
         ("db_1.internal.:5432", "db_1.internal.:5432"),
     ] {
         assert_eq!(text.parse::<Endpoint>().unwrap().to_string(), shown);
@@ -30,5 +34,13 @@ fn what_does_not_parse_is_quoted_with_its_fault() {
     ] {
         let error = text.parse::<Endpoint>().unwrap_err();
         assert_names(&error, ErrorKind::InvalidInput, &[&format!("{text:?}"), fault]);
+    }
+}
+
+#[test]
+fn a_socket_path_that_cannot_work_is_refused_with_its_fault() {
+    for (path, fault) in [("", "empty"), ("a\0b", "zero byte"), (&"a".repeat(108), "too long")] {
+        let error = format!("unix:{path}").parse::<Endpoint>().unwrap_err();
+        assert_names(&error, ErrorKind::InvalidInput, &[fault]);
     }
 }

@@ -5,6 +5,7 @@ mod drain;
 mod endpoint;
 mod resolver;
 mod server;
+mod transports;
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};

@@ -275,7 +275,7 @@ fn cancelling_a_bind_closes_its_listener() {
 fn the_acceptor_serves_a_listener_made_by_hand() {
     let group = group(1);
     let acceptor = ServerBootstrapAcceptor::new(&group, ChannelInitializer::new(echo));
-    let listener = ChannelBuilder::tcp_listener().handler(|pipeline| pipeline.inbound(acceptor));
+    let listener = ChannelBuilder::listener().handler(|pipeline| pipeline.inbound(acceptor));
     done(group.register(&listener));
     done(listener.bind(ANY_PORT.parse::<SocketAddr>().unwrap()));
     assert_echoes(&dial(&listener));

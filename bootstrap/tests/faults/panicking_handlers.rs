@@ -87,7 +87,7 @@ fn a_handler_gets_no_callback_after_the_one_that_panicked() {
                 let logged = warnings(INJECTED);
                 let [before, culprit, after] = std::array::from_fn(|_| Journal::default());
                 let probes = (before.probe(), culprit.probe_panicking_in(callback), after.probe());
-                let channel = ChannelBuilder::tcp_stream()
+                let channel = ChannelBuilder::stream()
                     .option(ChannelOption::CloseOnError(false))
                     .option(ChannelOption::WaterMarks { low: 1, high: 8 })
                     .handler(|it| it.duplex(probes.0).duplex(probes.1).duplex(probes.2));

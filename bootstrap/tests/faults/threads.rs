@@ -36,7 +36,7 @@ fn every_request_fails_without_a_thread_and_works_once_there_is_one() {
         let (group, may_spawn) = starved_group(backend);
         let (_listener, address) = plain_listener();
         let census = Census::take();
-        let channel = ChannelBuilder::tcp_stream().handler(ignore);
+        let channel = ChannelBuilder::stream().handler(ignore);
         let errors = [
             group.execute(|| ()).unwrap_err().into(),
             failed(watched(group.submit(|| ()))),

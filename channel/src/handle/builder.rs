@@ -28,11 +28,31 @@ pub type Accepted = ChannelBuilder<Bytes, Bytes>;
 ///
 /// Options and attributes are in place before the initializer runs. An invalid option leaves the
 /// channel closed, and its registration fails with that error.
+///
+/// # Adopting a socket
+///
+/// A socket of the standard library converts into a builder, whose channel is active as soon as
+/// it is registered. That serves a listener which a service manager has passed down, one half of a
+/// pair, or a socket with options that [`ChannelOption`] lacks.
+///
+/// The socket is made non-blocking and gets `TCP_NODELAY`. A stream must be connected, and is
+/// treated as an accepted one. The file of an adopted Unix listener is never removed.
+///
+/// ```
+/// # use nioxide_channel::*;
+/// let group = NioEventLoopGroup::new(1)?;
+/// let socket = std::net::TcpListener::bind("127.0.0.1:0")?;
+/// let address = socket.local_addr()?;
+/// let listener = ChannelBuilder::from(socket).handler(|pipeline| pipeline);
+/// group.register(&listener).wait()?;
+/// assert_eq!(listener.local_addr(), Some(address.into()));
+/// # Ok::<(), Error>(())
+/// ```
 #[must_use = "a channel does nothing until it has a handler and is registered"]
 pub struct ChannelBuilder<In = Bytes, Out = Bytes> {
     kind: Kind,
     config: Option<ChannelConfig>,
-    invalid_option: Option<Error>,
+    fault: Option<Error>,
     attributes: Attributes,
     socket: Option<Socket>,
     connect_from: Option<Address>,
@@ -43,8 +63,8 @@ pub struct ChannelBuilder<In = Bytes, Out = Bytes> {
 }
 
 impl ChannelBuilder<Bytes, Bytes> {
-    /// A TCP client. It gets its socket when it binds or connects.
-    pub fn tcp_stream() -> Self {
+    /// A client. It gets its socket, TCP or Unix as the address demands, when it binds or connects.
+    pub fn stream() -> Self {
         Self::new(Kind::Client)
     }
 
@@ -69,8 +89,8 @@ impl ChannelBuilder<Bytes, Bytes> {
 }
 
 impl ChannelBuilder<Accepted, Infallible> {
-    /// A TCP listener. It gets its socket when it binds.
-    pub fn tcp_listener() -> Self {
+    /// A listener. It gets its socket, TCP or Unix as the address demands, when it binds.
+    pub fn listener() -> Self {
         Self::new(Kind::Listener)
     }
 }
@@ -80,7 +100,7 @@ impl<In: 'static, Out: 'static> ChannelBuilder<In, Out> {
     pub fn option(mut self, option: ChannelOption) -> Self {
         match self.config.take().unwrap_or_default().with(option) {
             Ok(config) => self.config = Some(config),
-            Err(error) => _ = self.invalid_option.get_or_insert(error),
+            Err(error) => _ = self.fault.get_or_insert(error),
         }
         self
     }
@@ -117,11 +137,22 @@ impl<In: 'static, Out: 'static> ChannelBuilder<In, Out> {
         self.build(Some(Initializer::Shared(Arc::clone(&initializer.build))))
     }
 
+    /// `addresses` are those of the two ends, or the reason why `socket` cannot serve.
+    pub(super) fn adopted(
+        kind: Kind,
+        socket: Socket,
+        addresses: Result<(Option<Address>, Option<Address>), Error>,
+    ) -> Self {
+        let fault = addresses.as_ref().err().cloned();
+        let (local_addr, peer_addr) = addresses.unwrap_or_default();
+        Self { socket: Some(socket), local_addr, peer_addr, fault, ..Self::new(kind) }
+    }
+
     fn new(kind: Kind) -> Self {
         Self {
             kind,
             config: None,
-            invalid_option: None,
+            fault: None,
             attributes: Attributes::new(),
             socket: None,
             connect_from: None,
@@ -155,7 +186,7 @@ impl<In: 'static, Out: 'static> ChannelBuilder<In, Out> {
             flow: Default::default(),
             guarded: Mutex::new(guarded),
         }));
-        if let Some(error) = self.invalid_option {
+        if let Some(error) = self.fault {
             channel.discard(CloseReason::Error(error));
         }
         channel

@@ -5,9 +5,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use nioxide_event_loop::Result;
+use nioxide_event_loop::{EventLoopGroup, Result};
 
-use super::{Channel, Writer};
+use super::{Channel, RegisterChannel, Writer};
 use crate::{ChannelFuture, Remote};
 
 /// A connect in progress. It yields a [`Writer`] for the tail of the new channel's pipeline.
@@ -24,6 +24,11 @@ impl<M: 'static> Connecting<M> {
     /// Connects `channel`, which has been given to a loop and whose last stage takes `M`.
     pub fn start(channel: &Channel, remote: impl Into<Remote>) -> Self {
         Self { writer: channel.writer(), connected: channel.connect(remote), is_wanted: false }
+    }
+
+    /// Registers `channel`, whose socket is connected already and whose last stage takes `M`.
+    pub fn adopt(channel: &Channel, group: &(impl EventLoopGroup + ?Sized)) -> Self {
+        Self { connected: group.register(channel), writer: channel.writer(), is_wanted: false }
     }
 
     /// Blocks until the connect has ended. On a loop's thread that is an error.

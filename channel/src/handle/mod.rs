@@ -1,5 +1,6 @@
 //! The face of a channel that any thread may hold.
 
+mod adopting;
 mod builder;
 mod channel;
 mod connecting;

@@ -102,6 +102,15 @@ impl ChannelOption {
 
     /// Sets the option on `socket`, if it is one of the socket's.
     pub(crate) fn apply_to(self, socket: &Socket) -> io::Result<()> {
+        // A Unix socket delays nothing and always notices its peer's end, so it needs neither.
+        let is_needless = || {
+            matches!(self, Self::TcpNoDelay(_) | Self::KeepAlive(_))
+                && socket.local_addr().is_ok_and(|local| local.is_unix())
+        };
+        self.set_on(socket).or_else(|error| if is_needless() { Ok(()) } else { Err(error) })
+    }
+
+    fn set_on(self, socket: &Socket) -> io::Result<()> {
         match self {
             Self::TcpNoDelay(on) => socket.set_tcp_nodelay(on),
             Self::KeepAlive(None) => socket.set_keepalive(false),

@@ -146,6 +146,7 @@ impl LocalChannel {
         self.handle.change_lifecycle(|it| it.advanced_to(Phase::Closed));
         self.cancel_timer(self.peek_rare(|rare| Some(rare.stall.take()?.timer)));
         self.cancel_timer(self.peek_rare(|rare| rare.accept_retry.take()));
+        self.remove_socket_file();
         let connect_promise = self.stop_connecting();
         let closed = self.backend().close(self.key.get(), linger);
         if let Some(promise) = connect_promise {

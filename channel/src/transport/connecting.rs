@@ -3,6 +3,7 @@
 use std::cell::RefMut;
 use std::collections::VecDeque;
 use std::io;
+use std::time::Duration;
 
 use nioxide_event_loop::executor::TimerId;
 use nioxide_event_loop::seam::SocketKey;
@@ -24,6 +25,8 @@ pub(super) struct Connector {
     first_failure: Option<Error>,
     deadline: Option<TimerId>,
     next_attempt: Option<TimerId>,
+    /// The last wait for room in a Unix listener's backlog.
+    backlog_wait: Duration,
 }
 
 impl LocalChannel {
@@ -45,6 +48,7 @@ impl LocalChannel {
             first_failure: None,
             deadline: self.set_connect_deadline(&remote),
             next_attempt: None,
+            backlog_wait: Duration::ZERO,
         });
         cancellable.on_cancel(move || handle.abort_for(CloseReason::Aborted));
 
@@ -100,6 +104,9 @@ impl LocalChannel {
             let Some(mut connector) = self.connector() else { return };
             match started {
                 Ok(key) => connector.racing.push((address, key)),
+                Err(error) if address.is_unix() && would_block(&error) => {
+                    return self.retry_later(&mut connector, address);
+                }
                 Err(error) => {
                     connector.first_failure.get_or_insert(error);
                     continue;
@@ -122,6 +129,15 @@ impl LocalChannel {
         self.abort(CloseReason::Error(error));
     }
 
+    /// Where TCP would send its SYN again, a Unix socket reports the full backlog and gives up.
+    fn retry_later(&self, connector: &mut Connector, address: Address) {
+        let (shortest, longest) = (Duration::from_millis(1), Duration::from_millis(250));
+        connector.backlog_wait = (connector.backlog_wait * 2).clamp(shortest, longest);
+        connector.untried.push_back(address);
+        self.cancel_timer(connector.next_attempt.take());
+        connector.next_attempt = self.schedule(connector.backlog_wait, Self::try_next_address);
+    }
+
     fn start_attempt(&self, address: &Address) -> Result<SocketKey> {
         let bound = self.peek_rare(|rare| {
             rare.bound.as_mut().map(|bound| (bound.socket.take(), bound.address.clone()))
@@ -133,7 +149,8 @@ impl LocalChannel {
         };
         let (peer, applied) = (address.clone(), self.config.borrow().clone());
         let done = self.callback(move |this, outcome| this.end_attempt(peer, &applied, outcome));
-        let started = self.backend().connect(socket, &address.to_socket(), Box::new(done));
+        let connect = |peer| self.backend().connect(socket, &peer, Box::new(done));
+        let started = address.to_socket().and_then(connect);
         started.map_err(|cause| self.connect_error(address, cause))
     }
 
@@ -165,7 +182,7 @@ impl LocalChannel {
         if !self.connector().is_some_and(|it| it.promise.set_uncancellable()) {
             return self.abort(CloseReason::Aborted);
         }
-        if let Err(error) = self.open_stream(socket) {
+        if let Err(error) = self.open(socket, Some(&peer)) {
             return self.abort(CloseReason::Error(error));
         }
         let Some(promise) = self.stop_connecting() else { return };
@@ -203,6 +220,10 @@ impl LocalChannel {
     }
 }
 
+fn would_block(error: &Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::WouldBlock)
+}
+
 /// The local address of a socket that has connected, unless it has connected to itself, as TCP
 /// allows when nobody listens on a port that the kernel also hands out.
 fn local_address(socket: &Socket, peer: &Address) -> io::Result<Option<Address>> {
@@ -216,7 +237,7 @@ fn local_address(socket: &Socket, peer: &Address) -> io::Result<Option<Address>>
         return Ok(local);
     }
     // A reset frees the port at once, for the server that is meant to have it.
-    socket.set_linger(Some(std::time::Duration::ZERO))?;
+    socket.set_linger(Some(Duration::ZERO))?;
     Err(io::Error::new(io::ErrorKind::ConnectionRefused, "the socket connected to itself"))
 }
 

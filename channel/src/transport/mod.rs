@@ -39,6 +39,7 @@ pub(crate) use writing::backlog_error;
 use crate::handle::{Kind, Lifecycle};
 use crate::pipeline::{AnyOutlet, Chain, Event, MessageType, Operation, Outlet};
 use crate::settings::Settings;
+use crate::unix::SocketFile;
 use crate::{Accepted, Channel, ChannelConfig, ChannelFuture, ChannelPromise, CloseReason};
 
 pub(crate) struct LocalChannel {
@@ -70,6 +71,7 @@ enum Head {
 #[derive(Default)]
 struct Rare {
     bound: Option<opening::Bound>,
+    socket_file: Option<SocketFile>,
     connector: Option<connecting::Connector>,
     link: Option<linking::Link>,
     /// The linked channel's input ended before this one had connected.

@@ -6,8 +6,9 @@ use nioxide_event_loop::seam::SocketKind;
 use nioxide_event_loop::{Error, ErrorKind, Result};
 use socket2::{SockAddr, Socket, Type};
 
-use super::LocalChannel;
+use super::{Head, LocalChannel};
 use crate::handle::Phase;
+use crate::unix::SocketFile;
 use crate::{Accepted, Address, ChannelOption, ChannelPromise};
 
 /// Whether an accepted socket is known to take `TCP_NODELAY` over from its listener, which saves
@@ -56,15 +57,27 @@ impl LocalChannel {
 
     pub(super) fn bound_socket(&self, address: &Address) -> Result<Socket> {
         let socket = self.new_socket(address)?;
-        socket.bind(&address.to_socket()).map_err(|cause| bind_error(address, cause))?;
+        self.remove_socket_file();
+        let bound = match address.as_path() {
+            Some(path) => SocketFile::bind(&socket, path).map(|it| self.rare().socket_file = it),
+            None => address.to_socket().and_then(|address| socket.bind(&address)),
+        };
+        bound.map_err(|cause| bind_error(address, cause))?;
         Ok(socket)
+    }
+
+    pub(super) fn remove_socket_file(&self) {
+        drop(self.peek_rare(|rare| rare.socket_file.take()));
     }
 
     /// A socket of the same family as `address`, with the defaults and then the options set.
     pub(super) fn new_socket(&self, address: &Address) -> Result<Socket> {
         let create = || {
-            let socket = Socket::new(address.to_socket().domain(), Type::STREAM, None)?;
+            let socket = Socket::new(address.domain(), Type::STREAM, None)?;
             socket.set_nonblocking(true)?;
+            if address.is_unix() {
+                return Ok(socket);
+            }
             socket.set_tcp_nodelay(true)?;
             // On Windows it would let another process take the port over.
             if !self.is_stream() && !cfg!(windows) {
@@ -88,16 +101,27 @@ impl LocalChannel {
         Accepted::accepted(Some(socket), local, Address::from_socket(peer), parent)
     }
 
-    pub(super) fn open_accepted(&self, socket: Socket) -> Result<()> {
+    /// Takes on a socket that was accepted or adopted.
+    pub(super) fn open_given(&self, socket: Socket) -> Result<()> {
         if !INHERITS_NO_DELAY {
-            socket.set_tcp_nodelay(true)?;
+            ChannelOption::TcpNoDelay(true).apply_to(&socket)?;
         }
-        self.config.borrow().apply_to(&socket)?;
-        self.open_stream(socket)
+        let config = self.config.borrow().clone();
+        config.apply_to(&socket)?;
+        let sets_backlog = |it: &ChannelOption| matches!(it, ChannelOption::ListenBacklog(_));
+        if !self.is_stream() && config.options().iter().any(sets_backlog) {
+            socket.listen(config.settings().listen_backlog)?;
+        }
+        self.open(socket, self.handle.peer_addr().as_ref())
     }
 
-    pub(super) fn open_stream(&self, socket: Socket) -> Result<()> {
-        self.backend().open(self.key.get(), socket, SocketKind::TcpStream).map_err(|cause| {
+    pub(super) fn open(&self, socket: Socket, peer: Option<&Address>) -> Result<()> {
+        let kind = match self.head {
+            Head::Listener(_) => SocketKind::Listener,
+            Head::Stream(_) if peer.is_some_and(Address::is_unix) => SocketKind::UnixStream,
+            Head::Stream(_) => SocketKind::TcpStream,
+        };
+        self.backend().open(self.key.get(), socket, kind).map_err(|cause| {
             Error::with_source(ErrorKind::Io, "the selector refused the socket", cause)
         })
     }
@@ -138,6 +162,13 @@ impl LocalChannel {
     ) -> io::Result<()> {
         let bound = self.peek_rare(|rare| rare.bound.as_ref()?.socket.as_ref().map(&mut visit));
         bound.unwrap_or_else(|| self.backend().with_socket(self.key.get(), &mut visit))
+    }
+
+    /// [`with_socket`](Self::with_socket), for a call that has an answer.
+    pub(crate) fn ask_socket<T>(&self, ask: impl Fn(&Socket) -> io::Result<T>) -> io::Result<T> {
+        let mut answer = None;
+        self.with_socket(|socket| ask(socket).map(|it| answer = Some(it)))?;
+        answer.ok_or_else(|| io::ErrorKind::NotConnected.into())
     }
 }
 

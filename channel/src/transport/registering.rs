@@ -84,6 +84,8 @@ impl LocalChannel {
             }
         });
         handle.change_lifecycle(|it| it.with_registered(this.has_pipeline.get()));
+        // One that binds or connects from here on announces that itself.
+        let came_active = handle.is_active();
         this.make_early_calls();
         if !this.has_pipeline.get() {
             return done(Err(handle.failure()));
@@ -93,7 +95,7 @@ impl LocalChannel {
         done(Ok(()));
         this.enter(|| {
             this.fire(Event::Registered);
-            if handle.kind() == Kind::Accepted && handle.is_active() {
+            if came_active && handle.is_active() {
                 this.announce_active();
             }
         });
@@ -101,10 +103,11 @@ impl LocalChannel {
 
     fn attach(self: &Rc<Self>, socket: Option<socket2::Socket>) -> Result<()> {
         self.key.set(self.backend().register(Rc::clone(self) as Rc<dyn SocketOwner>)?);
+        let is_ready = socket.is_some() || self.handle.kind() == Kind::Accepted;
         if let Some(socket) = socket {
-            self.open_accepted(socket)?;
+            self.open_given(socket)?;
         }
-        if self.handle.kind() == Kind::Accepted {
+        if is_ready {
             self.handle.change_lifecycle(|it| it.advanced_to(Phase::Active));
         }
         Ok(())

@@ -56,6 +56,6 @@ impl LocalChannel {
     /// would make a slow reader look like a dead one.
     pub(crate) fn bytes_taken_by_peer(&self) -> u64 {
         let in_kernel = self.backend().unacknowledged(self.key.get()).unwrap_or(0);
-        self.writing.bytes_sent.get().wrapping_sub(in_kernel as u64)
+        self.writing.bytes_sent.get().saturating_sub(in_kernel as u64)
     }
 }

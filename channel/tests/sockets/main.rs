@@ -6,6 +6,7 @@
 #[macro_use]
 mod support;
 
+mod adopting;
 mod channel_unsafe;
 mod closing;
 mod connecting;
@@ -20,5 +21,7 @@ mod pausing;
 mod reading;
 mod registering;
 mod shutting_down;
+#[cfg(unix)]
+mod unix;
 mod writability;
 mod writing;

@@ -142,12 +142,14 @@ on_every_transport!(
             written
         };
         let futures: Vec<_> = (0..5000).map_while(write).collect();
+        // First, since a Unix socket is full after a few hundred sends of any size.
+        let received = it.peer.take_rest();
         let outcomes =
             futures.into_iter().map(|it| it.wait_timeout(PATIENCE).map_err(|it| it.kind()));
         let (sent, lost): (Vec<_>, Vec<_>) = outcomes.partition(Result::is_ok);
 
         assert!(sent.len() >= 100, "writes from before the request go out");
         assert!(lost.iter().all(|it| *it == Err(ErrorKind::Closed)), "{lost:?}");
-        it.peer.expect_last("x".repeat(sent.len()));
+        assert_same(&received, "x".repeat(sent.len()).as_bytes());
     }
 );

@@ -94,8 +94,8 @@ impl<I: Io> Sockets<I> {
     fn send_fin(&self, key: SocketKey) -> Option<()> {
         let mut table = self.table.borrow_mut();
         let registration = table.registration(key).filter(|found| !found.has_told_eof)?;
-        let stream =
-            registration.endpoint.as_mut().filter(|e| e.kind() == SocketKind::TcpStream)?;
+        let is_stream = |kind| matches!(kind, SocketKind::TcpStream | SocketKind::UnixStream);
+        let stream = registration.endpoint.as_mut().filter(|it| is_stream(it.kind()))?;
         stream.socket().shutdown(Shutdown::Write).ok()?;
         if registration.is_suspended {
             self.io.watch(stream, key).ok()?;
@@ -153,7 +153,9 @@ impl<I: Io> Sockets<I> {
             return true;
         }
         let must_wait = stream.socket().peek(&mut [MaybeUninit::uninit()]).is_ok_and(|len| len > 0)
-            || sys::unacknowledged(&stream.socket()).is_some_and(|bytes| bytes > FIN);
+            // What a Unix socket has sent is with its peer already.
+            || (stream.kind() == SocketKind::TcpStream
+                && sys::unacknowledged(&stream.socket()).is_some_and(|bytes| bytes > FIN));
         if must_wait {
             self.io.watch_state(stream);
         }

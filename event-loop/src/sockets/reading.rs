@@ -19,7 +19,7 @@ impl<I: Io> Sockets<I> {
 
     pub(super) fn read_burst(&self, key: SocketKey, kind: SocketKind, owner: &dyn SocketOwner) {
         match kind {
-            SocketKind::TcpStream => {
+            SocketKind::TcpStream | SocketKind::UnixStream => {
                 self.burst(key, owner, |stream| self.io.receive(stream), |got| owner.received(got));
             }
             SocketKind::Listener => {

@@ -18,6 +18,7 @@ mod platform;
 mod platform;
 pub(crate) mod stream;
 
+pub use self::platform::peer_credentials;
 pub(crate) use self::platform::{Alarm, SOCKET_INTEREST, accept, recv, unacknowledged};
 pub(crate) use self::stream::{finish_connect, send_batch, send_chunk};
 

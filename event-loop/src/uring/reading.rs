@@ -28,10 +28,10 @@ impl Reactor {
                 endpoint.reading = Reading::Armed;
                 match endpoint.kind {
                     SocketKind::Listener => self.ring.accept(descriptor, slot),
-                    SocketKind::TcpStream if endpoint.is_throttled => {
+                    SocketKind::TcpStream | SocketKind::UnixStream if endpoint.is_throttled => {
                         self.ring.receive(descriptor, slot, Repeat::Once);
                     }
-                    SocketKind::TcpStream => {
+                    SocketKind::TcpStream | SocketKind::UnixStream => {
                         self.ring.receive(descriptor, slot, Repeat::UntilCancelled);
                     }
                 }
@@ -40,7 +40,9 @@ impl Reactor {
                 (endpoint.reading, endpoint.is_throttled) = (Reading::Cancelling, true);
                 match endpoint.kind {
                     SocketKind::Listener => self.ring.cancel_accept(endpoint.slot),
-                    SocketKind::TcpStream => self.ring.cancel_receive(endpoint.slot),
+                    SocketKind::TcpStream | SocketKind::UnixStream => {
+                        self.ring.cancel_receive(endpoint.slot)
+                    }
                 }
             }
             _ => {}

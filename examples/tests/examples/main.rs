@@ -10,6 +10,8 @@ mod stories;
 #[path = "../support/mod.rs"]
 mod support;
 mod tcp_proxy;
+#[cfg(unix)]
+mod unix_sockets;
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};

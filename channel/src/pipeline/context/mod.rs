@@ -90,7 +90,7 @@ impl<'a, H, Next: 'static, Out: 'static> HandlerContext<'a, H, Next, Out> {
         remote: impl Into<Remote>,
         initializer: impl FnOnce(Pipeline<Bytes, Bytes>) -> P,
     ) -> Connecting<P::Out> {
-        let builder = ChannelBuilder::tcp_stream().default_options(config);
+        let builder = ChannelBuilder::stream().default_options(config);
         let channel = self.local_channel().register_sibling(builder, initializer);
         Connecting::start(&channel, remote)
     }

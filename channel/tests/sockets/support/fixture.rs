@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use nioxide_channel::executor::{ExecutorBuilder, ManualClock};
+use nioxide_test_support::TempDir;
 
 use super::matrix::{GroupSettings, Transport};
 use super::*;
@@ -15,6 +16,7 @@ pub(crate) struct Fixture {
     /// No timeout passes unless the test says so, however slow the machine.
     pub(crate) clock: ManualClock,
     pub(crate) event_loop: EventLoopHandle,
+    pub(crate) files: TempDir,
     other_loops: RefCell<Vec<EventLoopHandle>>,
 }
 
@@ -39,7 +41,8 @@ impl Fixture {
     pub(super) fn new(backend: Backend, transport: Transport) -> Self {
         let clock = ManualClock::new();
         let event_loop = usual_settings(&clock).start(backend).next();
-        Self { backend, transport, clock, event_loop, other_loops: RefCell::default() }
+        let files = TempDir::new();
+        Self { backend, transport, clock, event_loop, files, other_loops: RefCell::default() }
     }
 
     pub(crate) fn new_loop(&self) -> EventLoopHandle {
@@ -92,15 +95,15 @@ impl Fixture {
 /// Channels and their peers.
 impl Fixture {
     pub(crate) fn free_address(&self) -> Address {
-        self.transport.free_address()
+        self.transport.free_address(&self.files)
     }
 
     pub(crate) fn stream(&self) -> ChannelBuilder {
-        self.transport.stream()
+        ChannelBuilder::stream()
     }
 
     pub(crate) fn listener(&self) -> ListenerBuilder {
-        self.transport.listener()
+        ChannelBuilder::listener()
     }
 
     pub(crate) fn server(&self) -> Server {

@@ -6,14 +6,22 @@ use std::thread;
 
 use nioxide_channel::executor::ExecutorBuilder;
 use nioxide_channel::*;
+use nioxide_test_support::TempDir;
 use socket2::SockAddr;
 
-use super::{Fixture, ListenerBuilder};
+use super::Fixture;
 
 /// Makes tests of functions that hold for any stream socket.
 macro_rules! on_every_transport {
     ($($tests:tt)*) => {
-        on_tcp!($($tests)*);
+        instantiate!({
+            nio_ipv4: Nio, Ipv4;
+            nio_ipv6: Nio, Ipv6;
+            #[cfg(unix)] nio_unix: Nio, Unix;
+            #[cfg(feature = "io-uring")] uring_ipv4: Uring, Ipv4;
+            #[cfg(feature = "io-uring")] uring_ipv6: Uring, Ipv6;
+            #[cfg(all(unix, feature = "io-uring"))] uring_unix: Uring, Unix;
+        } $($tests)*);
     };
 }
 
@@ -25,6 +33,16 @@ macro_rules! on_tcp {
             nio_ipv6: Nio, Ipv6;
             #[cfg(feature = "io-uring")] uring_ipv4: Uring, Ipv4;
             #[cfg(feature = "io-uring")] uring_ipv6: Uring, Ipv6;
+        } $($tests)*);
+    };
+}
+
+/// Makes tests of functions that rely on socket files or other traits of Unix sockets.
+macro_rules! on_unix {
+    ($($tests:tt)*) => {
+        instantiate!({
+            nio_unix: Nio, Unix;
+            #[cfg(feature = "io-uring")] uring_unix: Uring, Unix;
         } $($tests)*);
     };
 }
@@ -81,38 +99,36 @@ impl GroupSettings {
 pub(crate) enum Transport {
     Ipv4,
     Ipv6,
+    Unix,
 }
 
 impl Transport {
     fn check(self) -> Result<(), String> {
         match self {
-            Self::Ipv4 => Ok(()),
-            Self::Ipv6 => TcpListener::bind(self.free_address())
+            Self::Ipv4 | Self::Unix => Ok(()),
+            Self::Ipv6 => TcpListener::bind((Ipv6Addr::LOCALHOST, 0))
                 .map(drop)
                 .map_err(|error| format!("this machine has no IPv6 loopback: {error}")),
         }
     }
 
-    pub(super) fn free_address(self) -> Address {
+    pub(super) fn free_address(self, files: &TempDir) -> Address {
         match self {
             Self::Ipv4 => SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into(),
             Self::Ipv6 => SocketAddr::from((Ipv6Addr::LOCALHOST, 0)).into(),
+            Self::Unix => Address::unix(files.unused_path()).unwrap(),
         }
-    }
-
-    pub(super) fn stream(self) -> ChannelBuilder {
-        ChannelBuilder::tcp_stream()
-    }
-
-    pub(super) fn listener(self) -> ListenerBuilder {
-        ChannelBuilder::tcp_listener()
     }
 }
 
 pub(super) fn to_socket(address: &Address) -> SockAddr {
-    address.as_ip().unwrap().into()
+    address.as_ip().map_or_else(|| SockAddr::unix(address.as_path().unwrap()).unwrap(), Into::into)
 }
 
 pub(super) fn from_socket(address: &SockAddr) -> Address {
-    address.as_socket().unwrap().into()
+    #[cfg(unix)]
+    if let Some(path) = address.as_pathname() {
+        return Address::unix(path).unwrap();
+    }
+    address.as_socket().map_or(UnixAddress::UNNAMED.into(), Address::from)
 }

@@ -3,8 +3,9 @@
 use std::io::{Read as _, Write as _};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
+use std::sync::atomic::{AtomicU32, Ordering};
 
-use socket2::{Socket, Type};
+use socket2::{SockAddr, Socket, Type};
 
 use super::matrix::{from_socket, to_socket};
 use super::*;
@@ -22,6 +23,12 @@ pub(crate) struct Server {
 impl Peer {
     pub(crate) fn dial(address: &Address) -> Self {
         let socket = new_socket(address);
+        if let Some(path) = address.as_path() {
+            // A name of its own tells it from other peers, as a port does.
+            static PEERS: AtomicU32 = AtomicU32::new(0);
+            let own = path.with_extension(PEERS.fetch_add(1, Ordering::Relaxed).to_string());
+            socket.bind(&SockAddr::unix(own).unwrap()).unwrap();
+        }
         socket.connect_timeout(&to_socket(address), PATIENCE).unwrap();
         Self::new(socket)
     }
@@ -94,9 +101,15 @@ impl Peer {
     /// Expects these bytes, and then a clean end.
     #[track_caller]
     pub(crate) fn expect_last(&self, expected: impl AsRef<[u8]>) {
+        assert_same(&self.take_rest(), expected.as_ref());
+    }
+
+    /// All that comes before a clean end.
+    #[track_caller]
+    pub(crate) fn take_rest(&self) -> Vec<u8> {
         let mut rest = Vec::new();
         (&self.0).read_to_end(&mut rest).unwrap();
-        assert_same(&rest, expected.as_ref());
+        rest
     }
 
     #[track_caller]

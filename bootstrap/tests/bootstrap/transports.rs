@@ -1,0 +1,70 @@
+//! Bootstraps on Unix sockets, and on sockets that the caller has opened.
+
+use std::net::TcpListener;
+use std::sync::mpsc;
+
+use nioxide_bootstrap::ClientHandler;
+use nioxide_test_support::on_each_backend;
+
+use super::*;
+
+on_each_backend!(
+    #[cfg(unix)]
+    a_server_and_a_client_meet_at_a_socket_path,
+    a_server_and_a_client_adopt_their_sockets,
+    a_group_that_has_shut_down_closes_what_it_was_to_adopt,
+);
+
+fn client(group: &IoEventLoopGroup) -> (Bootstrap<ClientHandler<Bytes>>, Receiver<Bytes>) {
+    let (sender, replies) = mpsc::channel();
+    let client = Bootstrap::new(group).handler(move |pipeline| {
+        let sender = sender.clone();
+        pipeline.on_read(move |_, bytes| sender.send(bytes).map_err(Error::other))
+    });
+    (client, replies)
+}
+
+#[cfg(unix)]
+fn a_server_and_a_client_meet_at_a_socket_path(backend: Backend) {
+    let (group, files) =
+        (IoEventLoopGroup::new(backend, 1).unwrap(), nioxide_test_support::TempDir::new());
+    let path = files.unused_path();
+    let endpoint = format!("unix:{}", path.display());
+    let server = done(ServerBootstrap::with_group(&group).child_handler(echo).bind(&endpoint));
+    assert_eq!(server.local_addr().unwrap().to_string(), endpoint);
+
+    let (client, replies) = client(&group);
+    client.connect(&endpoint).wait_timeout(PATIENCE).unwrap().write_and_flush("!").unwrap();
+    assert_eq!(next(&replies), "!");
+    assert_eq!(done(server.drain(PATIENCE)).finished, 1);
+    assert!(!path.exists());
+}
+
+fn a_server_and_a_client_adopt_their_sockets(backend: Backend) {
+    let group = IoEventLoopGroup::new(backend, 1).unwrap();
+    let listener = TcpListener::bind(ANY_PORT).unwrap();
+    let stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let server = done(ServerBootstrap::with_group(&group).child_handler(echo).adopt(listener));
+
+    let (client, replies) = client(&group);
+    let writer = client.adopt(stream).wait_timeout(PATIENCE).unwrap();
+    assert_eq!(writer.channel().peer_addr(), server.local_addr());
+    writer.write_and_flush("!").unwrap();
+    assert_eq!(next(&replies), "!");
+    assert_eq!(done(server.drain(PATIENCE)).finished, 1);
+}
+
+fn a_group_that_has_shut_down_closes_what_it_was_to_adopt(backend: Backend) {
+    let group = IoEventLoopGroup::new(backend, 1).unwrap();
+    done(group.shutdown_gracefully_with(Duration::ZERO, PATIENCE));
+    let listener = TcpListener::bind(ANY_PORT).unwrap();
+    let stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let (accepted, _) = listener.accept().unwrap();
+    accepted.set_read_timeout(Some(PATIENCE)).unwrap();
+
+    let error = client(&group).0.adopt(stream).wait_timeout(PATIENCE).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Shutdown);
+    assert_closed(&accepted);
+    let server = ServerBootstrap::with_group(&group).child_handler(echo);
+    assert_eq!(failed(server.adopt(listener)).kind(), ErrorKind::Shutdown);
+}

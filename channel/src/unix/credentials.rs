@@ -1,0 +1,29 @@
+//! Who is at the other end of a Unix socket.
+
+use nioxide_event_loop::{Error, ErrorKind, Result, seam};
+
+use crate::HandlerContext;
+
+/// The process at the other end of a Unix socket, as it was when it connected or began to listen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PeerCredentials {
+    /// Its effective user.
+    pub uid: u32,
+    /// Its effective group.
+    pub gid: u32,
+    /// Its id, unless it lives in a namespace that this process cannot see.
+    pub pid: Option<u32>,
+}
+
+impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
+    /// Asks the kernel who the peer is. It needs Linux and a connected Unix socket.
+    pub fn peer_credentials(&self) -> Result<PeerCredentials> {
+        if !self.channel().peer_addr().is_some_and(|peer| peer.is_unix()) {
+            let message = "only a connected Unix socket has peer credentials";
+            return Err(Error::new(ErrorKind::InvalidState, message));
+        }
+        let (uid, gid, pid) = self.local_channel().ask_socket(seam::peer_credentials)?;
+        Ok(PeerCredentials { uid, gid, pid })
+    }
+}
