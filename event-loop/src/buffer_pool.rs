@@ -65,7 +65,7 @@ impl BufferPool {
     }
 
     /// Makes a message of what was read into `landing`, which then needs [renewing](Self::renew).
-    #[inline]
+    #[inline(always)]
     pub(crate) fn message_from(&mut self, landing: &mut BytesMut) -> Bytes {
         match self.copy_blocks.get_mut(copy_class(landing.len())) {
             Some(class) => class.copy(landing),
@@ -92,8 +92,8 @@ struct SizeClass {
 }
 
 struct Loan {
-    /// The unused end of the block, through which the whole is reclaimed.
-    rest: BytesMut,
+    /// A clone of the message. It starts where the block does, and so can turn into all of it.
+    message: Bytes,
     number: usize,
 }
 
@@ -103,16 +103,22 @@ impl SizeClass {
         Self { block_size, max_blocks, loans: VecDeque::new(), loans_made: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     fn copy(&mut self, bytes: &[u8]) -> Bytes {
         // The usual case: the last message is gone, and its loan can be renewed in place.
-        if let Some(last) = self.loans.back_mut()
-            && last.rest.try_reclaim(self.block_size)
-        {
+        if let Some(last) = self.loans.back_mut().filter(|last| last.message.is_unique()) {
+            let mut block = emptied(mem::take(&mut last.message));
+            block.extend_from_slice(bytes);
+            // What it replaces owns nothing, and dropping that would be a call.
+            mem::forget(mem::replace(&mut last.message, block.freeze()));
             last.number = self.loans_made;
-            last.rest.extend_from_slice(bytes);
-            return last.rest.split().freeze();
+            return last.message.clone();
         }
+        self.copy_to_older(bytes)
+    }
+
+    #[inline(never)]
+    fn copy_to_older(&mut self, bytes: &[u8]) -> Bytes {
         let mut block = self.take_older();
         block.extend_from_slice(bytes);
         self.lend(block)
@@ -120,17 +126,26 @@ impl SizeClass {
 
     /// Prefers the block lent last, which is still in the cache.
     fn take(&mut self) -> BytesMut {
-        match self.loans.pop_back_if(|loan| loan.rest.try_reclaim(self.block_size)) {
-            Some(loan) => loan.rest,
+        match self.loans.pop_back_if(|loan| loan.message.is_unique()) {
+            Some(loan) => emptied(loan.message),
             None => self.take_older(),
         }
     }
 
+    #[inline(always)]
     fn take_older(&mut self) -> BytesMut {
+        match self.loans.pop_front_if(|loan| loan.message.is_unique()) {
+            Some(loan) => emptied(loan.message),
+            None => self.search_or_allocate(),
+        }
+    }
+
+    #[cold]
+    fn search_or_allocate(&mut self) -> BytesMut {
         for _ in 0..self.loans.len().min(PROBES) {
-            let Some(mut loan) = self.loans.pop_front() else { break };
-            if loan.rest.try_reclaim(self.block_size) {
-                return loan.rest;
+            let Some(loan) = self.loans.pop_front() else { break };
+            if loan.message.is_unique() {
+                return emptied(loan.message);
             }
             // A block that stays retained is forgotten, and freed along with its message.
             if self.loans_made.wrapping_sub(loan.number) < self.max_blocks {
@@ -140,15 +155,25 @@ impl SizeClass {
         if self.loans.len() == self.max_blocks {
             self.loans.pop_front();
         }
-        BytesMut::with_capacity(self.block_size)
+        // A split gives the block a reference count for good. Otherwise each loan would make one.
+        BytesMut::with_capacity(self.block_size).split_off(0)
     }
 
-    fn lend(&mut self, mut block: BytesMut) -> Bytes {
-        let message = block.split().freeze();
-        self.loans.push_back(Loan { rest: block, number: self.loans_made });
+    #[inline(always)]
+    fn lend(&mut self, block: BytesMut) -> Bytes {
+        let message = block.freeze();
+        self.loans.push_back(Loan { message: message.clone(), number: self.loans_made });
         self.loans_made = self.loans_made.wrapping_add(1);
         message
     }
+}
+
+/// The block of a message that has no other reference.
+#[inline(always)]
+fn emptied(message: Bytes) -> BytesMut {
+    let mut block = BytesMut::from(message);
+    block.clear();
+    block
 }
 
 #[cfg(test)]

@@ -138,11 +138,15 @@ impl LocalChannel {
         }
         // An automatic request lasts for one burst, so that a handler can withhold the next.
         let auto_read = self.settings().auto_read;
-        self.reading.is_requested.set(self.reading.is_requested.get() && !auto_read);
+        if auto_read {
+            self.reading.is_requested.set(false);
+        }
         if self.chain.wants_events() {
             self.fire(Event::ReadComplete);
+            self.renew_read();
+        } else if auto_read {
+            self.start_read();
         }
-        self.renew_read();
     }
 
     pub(super) fn take_in_eof(&self) {

@@ -16,11 +16,22 @@ impl LocalChannel {
     #[inline(always)]
     pub(super) fn flush(&self) {
         let Some(pending) = self.mark_flushed() else { return };
-        if !(self.writing.is_flush_held.get() && self.is_calm(pending)) {
+        // The usual flush: a modest reply, which the end of this channel's own burst sends.
+        if self.is_calm(pending) && (self.writing.is_flush_held.get() || self.is_in_own_burst()) {
+            self.writing.is_flush_held.set(true);
+        } else {
             self.send_or_hold(pending);
         }
     }
 
+    #[inline]
+    fn is_in_own_burst(&self) -> bool {
+        self.reading.is_in_burst.get()
+            && !self.writing.is_sending.get()
+            && self.lifecycle().phase() >= Phase::Active
+    }
+
+    #[inline(never)]
     fn send_or_hold(&self, pending: usize) {
         let state = &self.writing;
         if self.lifecycle().phase() < Phase::Active {
@@ -94,6 +105,7 @@ impl LocalChannel {
             true => Some(backlog.send(self.backend(), self.key.get())),
             false => None,
         };
+        let is_empty = backlog.is_empty();
         drop(backlog);
         match outcome {
             Some(Poll::Ready(result)) => self.record_send(result),
@@ -102,6 +114,11 @@ impl LocalChannel {
                 self.watch_for_stall();
             }
             None => {}
+        }
+        // The usual end: a lone write has gone, with no promise to keep and no mark to cross.
+        if is_empty && self.is_calm(0) {
+            self.handle.flow().set_buffered(0);
+            return false;
         }
         self.report_progress();
         state.was_flushed_while_sending.take() || self.can_send(&state.backlog.borrow())

@@ -178,8 +178,15 @@ impl<'a> RunLoop<'a> {
     }
 
     /// Runs due timers and tasks for their share of the turn, and then the tail tasks.
+    #[inline]
     fn run_tasks(&mut self, budget_end: Tick) {
         self.local.queue_due_timers();
+        if self.has_tasks() {
+            self.run_waiting_tasks(budget_end);
+        }
+    }
+
+    fn run_waiting_tasks(&mut self, budget_end: Tick) {
         let mut checked_at = Tick::ORIGIN;
         while self.local.run_jobs(BATCH) == BATCH && self.may_go_on(budget_end, &mut checked_at) {}
         self.local.run_tail_tasks();

@@ -125,16 +125,20 @@ impl LocalExecutor {
         Ok(TimerId(self.0.timers.borrow_mut().insert(deadline, action)))
     }
 
+    #[inline]
     pub(crate) fn next_deadline(&self) -> Tick {
         self.0.timers.borrow_mut().next_deadline()
     }
 
     /// Reads the clock only if there is a timer.
+    #[inline]
     pub(crate) fn queue_due_timers(&self) {
-        if self.next_deadline() == Tick::NEVER {
-            return;
+        if self.next_deadline() != Tick::NEVER {
+            self.queue_timers_due_by(self.timeline().now());
         }
-        let now = self.timeline().now();
+    }
+
+    fn queue_timers_due_by(&self, now: Tick) {
         let mut timers = self.0.timers.borrow_mut();
         while let Some(timer) = timers.pop_due(now) {
             self.push_job(move |local| unwind::contain("a timer", || local.fire_timer(timer)));
