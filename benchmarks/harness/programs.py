@@ -33,7 +33,7 @@ def run_under_load(workload: Workload, server: Command, seconds: float, warmup: 
 
 
 class KeptServer:
-    """A server that lives through all rounds, so that it warms up only once."""
+    """A server that lives through several measurements, and is idle between them."""
 
     def __init__(self, workload: Workload, server: Command, seconds: float) -> None:
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115, `close` closes it

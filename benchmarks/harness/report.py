@@ -1,6 +1,7 @@
 """The tables, in Markdown that is aligned for a terminal too."""
 
 from collections.abc import Iterable, Iterator
+from operator import truediv
 from statistics import median
 
 from .counting import INSTRUCTIONS, SYSCALLS
@@ -51,7 +52,7 @@ def _every_figure(workload: str, results: Results) -> list[tuple[str, str, str]]
 
 
 def _medians(workload: str, key: str, results: Results) -> dict[str, str]:
-    tokio = median(results.values(Series(workload, TOKIO, key)) or [0])
+    tokio = results.values(Series(workload, TOKIO, key))
     cells = {}
     for server in results.rounds.get(workload, {}):
         values = results.values(Series(workload, server, key))
@@ -59,8 +60,8 @@ def _medians(workload: str, key: str, results: Results) -> dict[str, str]:
         cells[server] = _number(middle)
         if len(values) > 1 and middle > 0:
             cells[server] += f" ±{(max(values) - min(values)) / 2 / middle:.0%}"
-        if tokio > 0 and server != TOKIO:
-            cells[server] += f" ({middle / tokio:.2f})"
+        if tokio and min(tokio) > 0 and server != TOKIO:
+            cells[server] += f" ({median(map(truediv, values, tokio)):.2f})"
     return cells
 
 

@@ -22,7 +22,7 @@ class Outcome(Enum):
 
 @dataclass(frozen=True)
 class Verdict:
-    #: The ratio of the medians, or the median itself for a target with no base.
+    #: The median of the rounds' ratios, or of the figure itself for a target with no base.
     measured: float
     #: The lowest and the highest of the single rounds.
     spread: tuple[float, float]
@@ -35,8 +35,8 @@ def judge(target: Target, results: Results) -> Verdict | None:
     base = results.values(target.base) if target.base else [1.0] * len(ours)
     if not ours or not base:
         return None
-    measured = median(ours) / median(base)
     by_round = [mine / theirs for mine, theirs in zip(ours, base, strict=False)]
+    measured = median(by_round)
     if measured <= target.limit:
         outcome = Outcome.HOLDS
     elif min(by_round) <= target.limit and _has_tie_break(target):

@@ -21,6 +21,8 @@ class Workload:
     load: str = ""
     #: A JVM's warm-up is long, so it sits out what only Nioxide is judged on.
     with_jvm: bool = True
+    #: How many turns share a round's time. Each must serve every connection several times.
+    turns: int = 12
 
     @property
     def is_timed(self) -> bool:
@@ -33,14 +35,22 @@ WORKLOADS = {
     for workload in [
         Workload("ping", Program.ECHO, "echo --connections 1 --size 64"),
         Workload("echo", Program.ECHO, "echo --connections 256 --size 64"),
-        Workload("many", Program.ECHO, "echo --connections 4000 --size 64"),
+        Workload("many", Program.ECHO, "echo --connections 4000 --size 64", turns=3),
         Workload("bulk", Program.ECHO, "echo --connections 16 --size 65536"),
         Workload("framed", Program.FRAMED, "echo --connections 64 --size 64 --depth 32 --framed"),
         Workload("churn", Program.ECHO, "churn --connections 32 --size 64"),
         Workload("idle", Program.ECHO, "idle --connections 10000 --size 1024"),
         Workload("executor", Program.EXECUTOR),
         Workload("scaling", Program.SCALING),
-        Workload("echo-1500", Program.ECHO, "echo --connections 1500 --size 64", with_jvm=False),
-        Workload("echo-15000", Program.ECHO, "echo --connections 15000 --size 64", with_jvm=False),
+        *(
+            Workload(
+                f"echo-{count}",
+                Program.ECHO,
+                f"echo --connections {count} --size 64",
+                with_jvm=False,
+                turns=1,
+            )
+            for count in (1500, 15000)
+        ),
     ]
 }
