@@ -9,7 +9,9 @@ mod server;
 mod wire;
 
 use std::io::{Error, Result};
+use std::panic::resume_unwind;
 use std::process::ExitCode;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use server::Server;
@@ -93,7 +95,7 @@ fn idle(o: &Options, server: &Server, pattern: &Pattern) -> Result<Report> {
         exchange(0)?;
     }
     let settled_rss = || {
-        std::thread::sleep(Duration::from_millis(200));
+        thread::sleep(Duration::from_millis(200));
         server.rss_kib()
     };
     let before = settled_rss()?;
@@ -132,7 +134,9 @@ fn run(mut o: Options) -> Result<()> {
     }
     for line in std::io::stdin().lines() {
         o.warmup = duration(&line?).ok_or_else(|| Error::other("expected a number of seconds"))?;
-        measure(&o, &server, &pattern)?;
+        // A ring that closes interrupts the next blocking call of the thread that made it.
+        let measured = thread::scope(|it| it.spawn(|| measure(&o, &server, &pattern)).join());
+        measured.unwrap_or_else(|panic| resume_unwind(panic))?;
     }
     Ok(())
 }

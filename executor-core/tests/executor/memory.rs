@@ -36,7 +36,8 @@ unsafe impl GlobalAlloc for Counting {
 }
 
 fn allocations_once_warm(round: impl Fn()) -> usize {
-    (0..3).for_each(|_| round());
+    // The queue passes four buffers around, and each has to grow.
+    (0..12).for_each(|_| round());
     let before = ALLOCATIONS.get();
     round();
     ALLOCATIONS.get() - before
