@@ -54,7 +54,8 @@ fn main() -> ExitCode {
     let args = Args::parse();
     // The acceptor warns of each connection that meets a worker which has shut down.
     let filter = "warn,nioxide_bootstrap::acceptor=off";
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false);
+    log.with_writer(std::io::stderr).init();
     exit_on_panic();
     match soak(&args) {
         Ok(()) => {
@@ -101,7 +102,7 @@ fn run_rounds(
     mut progress: impl FnMut(&Usage),
 ) -> Result<Rests> {
     let residents: Vec<_> =
-        backends.iter().map(|&it| Site::open(it, rng)).collect::<Result<_>>()?;
+        backends.iter().map(|&it| Site::resident(it, rng)).collect::<Result<_>>()?;
     let at_rest = Usage::measure()?;
     let (began, mut rests) = (Instant::now(), Rests::default());
     loop {

@@ -28,7 +28,7 @@ pub(crate) fn run(residents: &[Site], rng: &mut Rng, pace: &Pace) -> Result<()> 
 }
 
 fn restart(backend: Backend, rng: &mut Rng, pace: &Pace) -> Result<()> {
-    let site = Site::open(backend, rng)?;
+    let site = Site::passing(backend, rng)?;
     LEDGER.count(Kind::Restart, 1);
     load(&site, rng, pace, |rng, begun| {
         let scenarios = rng.within(1..=USERS_PER_SITE * SCENARIOS_PER_USER);

@@ -21,9 +21,21 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    pub(crate) fn open(backend: Backend, rng: &mut Rng) -> Result<Self> {
+    /// A site for the whole run. Its rings are at their full size from the start, or a late
+    /// doubling would be taken for growth.
+    pub(crate) fn resident(backend: Backend, rng: &mut Rng) -> Result<Self> {
+        Self::open(backend, 16, rng)
+    }
+
+    /// A site for one round, often with so few receive buffers that they run out.
+    pub(crate) fn passing(backend: Backend, rng: &mut Rng) -> Result<Self> {
+        Self::open(backend, rng.pick(&[1, 4, 256]), rng)
+    }
+
+    fn open(backend: Backend, receive_buffers: usize, rng: &mut Rng) -> Result<Self> {
         let boss = IoEventLoopGroup::new(backend, 1)?;
-        let workers = IoEventLoopGroup::new(backend, rng.within(2..=3))?;
+        let workers = IoEventLoopGroup::builder(backend).threads(rng.within(2..=3));
+        let workers = workers.max_receive_buffers(receive_buffers).build()?;
         // Threads start on first use, and are counted before that.
         workers.iter().try_for_each(|it| it.submit(|| ()).wait_timeout(PATIENCE))?;
         let bootstrap = ServerBootstrap::new(&boss, &workers)
