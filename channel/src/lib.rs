@@ -39,6 +39,7 @@
 //! |---|---|
 //! | handle events | [`InboundHandler`], [`OutboundHandler`], [`DuplexHandler`], [`HandlerContext`] |
 //! | answer requests with an async function | [`Pipeline::serve`] |
+//! | read and write bytes from async code, on any runtime | [`ByteStream`] |
 //! | frame a byte stream | [`Decoder`], [`Encoder`] |
 //! | build a pipeline, or change a running one | [`Pipeline`], [`ChannelInitializer`], [`Edit`] |
 //! | act on a channel from any thread | [`Channel`], [`Writer`], [`HandlerHandle`] |
@@ -63,7 +64,7 @@ mod transport;
 mod unix;
 
 pub use address::{Address, Remote};
-pub use bridge::{IntoReply, Reply, ServeOptions};
+pub use bridge::{ByteStream, ByteStreamHandler, IntoReply, Reply, ServeOptions};
 pub use bytes::{self, Bytes};
 pub use embedded::EmbeddedChannel;
 pub use handle::{

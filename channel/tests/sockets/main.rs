@@ -7,6 +7,7 @@
 mod support;
 
 mod adopting;
+mod byte_stream;
 mod channel_unsafe;
 mod closing;
 mod connecting;

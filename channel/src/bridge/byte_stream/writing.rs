@@ -1,0 +1,128 @@
+//! A byte stream's output.
+
+use std::io::IoSlice;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use nioxide_event_loop::{Result, pooled_copy};
+
+use super::ByteStream;
+use crate::{ChannelFuture, Writer};
+
+const MAX_WRITE: usize = 128 << 10;
+/// The largest copy that the pool makes without allocating.
+const BLOCK: usize = 32 << 10;
+/// Slices that fit in this together become one message, as a small reply's head and body do.
+const GATHERED: usize = 512;
+/// A writer whose peer keeps up would otherwise never give its thread back.
+const WRITES_PER_TURN: u8 = 128;
+
+#[derive(Default)]
+pub(super) struct Output {
+    writes_in_turn: u8,
+    has_unconfirmed_writes: bool,
+    flushed: Option<ChannelFuture>,
+    shut_down: Option<ChannelFuture>,
+}
+
+impl ByteStream {
+    #[inline]
+    pub(super) fn poll_send(
+        &mut self,
+        cx: &Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<Result<usize>> {
+        let total = slices.iter().fold(0, |total, slice| slice.len().saturating_add(total));
+        if total == 0 {
+            return Poll::Ready(Ok(0));
+        }
+        ready!(self.poll_writable(cx))?;
+        if self.output.writes_in_turn == WRITES_PER_TURN {
+            self.output.writes_in_turn = 0;
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        self.output.writes_in_turn += 1;
+        self.output.has_unconfirmed_writes = true;
+        let writer = ready!(self.poll_writer(cx))?;
+        Poll::Ready(match slices {
+            [_, _, ..] if total <= GATHERED => send_gathered(writer, slices),
+            _ => send_in_blocks(writer, slices, total.min(MAX_WRITE)),
+        })
+    }
+
+    #[inline]
+    fn poll_writable(&mut self, cx: &Context<'_>) -> Poll<Result<()>> {
+        if ready!(self.poll_writer(cx))?.channel().is_writable() {
+            return Poll::Ready(Ok(()));
+        }
+        // The waker is in place before the second look, so a flip between the two is not missed.
+        if let Poll::Ready(error) = self.shared.lock().poll_output_event(cx) {
+            return Poll::Ready(Err(error));
+        }
+        let channel = ready!(self.poll_writer(cx))?.channel();
+        match channel.is_writable() {
+            true => Poll::Ready(Ok(())),
+            false if channel.is_output_shutdown() => Poll::Ready(Err(channel.closed_error())),
+            false => Poll::Pending,
+        }
+    }
+
+    pub(super) fn poll_sent(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        if self.output.shut_down.is_some() {
+            return self.poll_shut_down(cx);
+        }
+        if self.output.has_unconfirmed_writes {
+            let writer = ready!(self.poll_writer(cx))?;
+            let flushed = writer.write_tracked(Bytes::new())?;
+            writer.flush();
+            self.output.flushed = Some(flushed);
+            self.output.has_unconfirmed_writes = false;
+        }
+        let Some(flushed) = &mut self.output.flushed else { return Poll::Ready(Ok(())) };
+        let outcome = ready!(Pin::new(flushed).poll(cx));
+        self.output.flushed = None;
+        // Bytes that were lost stay unconfirmed, so that the next flush fails too.
+        self.output.has_unconfirmed_writes = outcome.is_err();
+        Poll::Ready(outcome)
+    }
+
+    pub(super) fn poll_shut_down(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        let mut shut_down = match self.output.shut_down.take() {
+            Some(shut_down) => shut_down,
+            None => ready!(self.poll_writer(cx))?.channel().shutdown_output(),
+        };
+        let polled = Pin::new(&mut shut_down).poll(cx);
+        self.output.shut_down = Some(match &polled {
+            Poll::Ready(outcome) => ChannelFuture::ready(outcome.clone()),
+            Poll::Pending => shut_down,
+        });
+        polled
+    }
+}
+
+#[inline]
+fn send_gathered(writer: &Writer<Bytes>, slices: &[IoSlice<'_>]) -> Result<usize> {
+    let (mut gathered, mut len) = ([0; GATHERED], 0);
+    for slice in slices {
+        gathered[len..len + slice.len()].copy_from_slice(slice);
+        len += slice.len();
+    }
+    writer.write_and_flush(pooled_copy(&gathered[..len]))?;
+    Ok(len)
+}
+
+/// Sends the first `len` bytes of `slices`.
+fn send_in_blocks(writer: &Writer<Bytes>, slices: &[IoSlice<'_>], len: usize) -> Result<usize> {
+    let mut left = len;
+    for block in slices.iter().flat_map(|slice| slice.chunks(BLOCK)) {
+        if block.len() >= left {
+            writer.write_and_flush(pooled_copy(&block[..left]))?;
+            break;
+        }
+        writer.write(pooled_copy(block))?;
+        left -= block.len();
+    }
+    Ok(len)
+}
