@@ -53,6 +53,8 @@
 #![forbid(unsafe_code)]
 
 mod codec;
+#[cfg(feature = "http")]
+pub mod http;
 mod logging;
 mod timeout;
 

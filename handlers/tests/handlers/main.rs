@@ -3,6 +3,8 @@
 mod delimited;
 mod every_decoder;
 mod fixed_length;
+#[cfg(feature = "http")]
+mod http;
 mod idle;
 mod length_field;
 mod logging;

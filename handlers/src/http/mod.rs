@@ -1,0 +1,35 @@
+//! HTTP/1.1, HTTP/2 and upgrades through [hyper], with no Tokio runtime. It needs the `http` feature.
+//!
+//! | to | use |
+//! |---|---|
+//! | serve an axum `Router` or any tower service | [`HttpServer`] |
+//! | send requests | [`handshake_http1`], [`handshake_http2`] |
+//! | use hyper's own builders | [`HyperIo`], [`HyperExecutor`], [`HyperTimer`] |
+//!
+//! Each works at the end of any pipeline that carries bytes, so TLS is a stage before it.
+
+mod client;
+mod io;
+mod runtime;
+mod server;
+
+pub use hyper;
+
+pub use self::client::{handshake_http1, handshake_http2};
+pub use self::io::HyperIo;
+pub use self::runtime::{HyperExecutor, HyperTimer};
+pub use self::server::HttpServer;
+use crate::{Error, ErrorKind};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A peer can cause even a service's failure, by cutting a body short, so each kind is one that the
+/// end of a pipeline logs quietly.
+fn connection_error(cause: hyper::Error) -> Error {
+    let kind = match &cause {
+        cause if cause.is_parse() => ErrorKind::Decode,
+        cause if cause.is_timeout() => ErrorKind::TimedOut,
+        _ => ErrorKind::Io,
+    };
+    Error::with_source(kind, "the HTTP connection failed", cause)
+}

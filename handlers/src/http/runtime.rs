@@ -1,0 +1,71 @@
+//! hyper's executor and timer traits.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::{Duration, Instant};
+
+use hyper::rt;
+use nioxide_channel::{ErrorKind, LocalExecutor, executor};
+
+/// Runs hyper's futures on the loop that polls their connection, so they need not be `Send`.
+///
+/// It polls each at once, and makes a task only of one that is not ready. On a thread that runs no
+/// loop it logs an error and drops the future: there, use the executor of that thread's runtime.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HyperExecutor;
+
+impl<F: Future + 'static> rt::Executor<F> for HyperExecutor {
+    fn execute(&self, future: F) {
+        let Some(executor) = LocalExecutor::current() else {
+            return tracing::error!("HyperExecutor was used on a thread that runs no loop");
+        };
+        let mut future = Box::pin(future);
+        // The task polls again, and so needs no wake-up from this poll.
+        let first_poll = || future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        match catch_unwind(AssertUnwindSafe(first_poll)) {
+            Ok(Poll::Ready(_)) => {}
+            // A loop that refuses has shut down, and the connection with it.
+            Ok(Poll::Pending) => _ = executor.spawn(future),
+            Err(_) => tracing::error!("an HTTP/2 stream panicked, and is reset"),
+        }
+    }
+}
+
+/// Times hyper's sleeps on the loop that polls them, by that loop's clock.
+///
+/// On a thread that runs no loop a sleep logs an error and ends at once.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HyperTimer;
+
+impl rt::Timer for HyperTimer {
+    fn sleep(&self, delay: Duration) -> Pin<Box<dyn rt::Sleep>> {
+        Box::pin(Sleep(executor::sleep(delay)))
+    }
+
+    fn sleep_until(&self, deadline: Instant) -> Pin<Box<dyn rt::Sleep>> {
+        Box::pin(Sleep(executor::sleep_until(deadline)))
+    }
+
+    fn now(&self) -> Instant {
+        LocalExecutor::current().map_or_else(Instant::now, |executor| executor.now())
+    }
+}
+
+struct Sleep(executor::Sleep);
+
+impl rt::Sleep for Sleep {}
+
+impl Future for Sleep {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        match ready!(Pin::new(&mut self.0).poll(cx)) {
+            Ok(()) => {}
+            // The loop is about to drop whoever waits for this.
+            Err(error) if error.kind() == ErrorKind::Shutdown => return Poll::Pending,
+            Err(error) => tracing::error!(%error, "HyperTimer cannot wait"),
+        }
+        Poll::Ready(())
+    }
+}

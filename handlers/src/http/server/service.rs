@@ -1,0 +1,98 @@
+//! A tower service as one of hyper's, which have no readiness.
+
+use std::cell::RefCell;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker, ready};
+
+use hyper::body::Incoming;
+use hyper::{Method, Request, Response, Version};
+use pin_project_lite::pin_project;
+use tower_service::Service;
+
+use super::activity::{Activity, InFlight, Tracked};
+
+pub(super) struct TowerService<S> {
+    service: RefCell<S>,
+    activity: Rc<Activity>,
+}
+
+impl<S> TowerService<S> {
+    pub(super) fn new(service: S, activity: Rc<Activity>) -> Self {
+        Self { service: RefCell::new(service), activity }
+    }
+}
+
+impl<S, B> hyper::service::Service<Request<Incoming>> for TowerService<S>
+where
+    S: Service<Request<Incoming>, Response = Response<B>> + Clone + 'static,
+    B: 'static,
+{
+    type Response = Response<Tracked<B>>;
+    type Error = S::Error;
+    type Future = Call<S::Future>;
+
+    #[inline]
+    fn call(&self, request: Request<Incoming>) -> Self::Future {
+        let in_flight = self.activity.begin_request();
+        let asks_for_tunnel =
+            request.version() == Version::HTTP_2 && request.method() == Method::CONNECT;
+        let mut service = self.service.borrow_mut();
+        let state = match service.poll_ready(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Ok(())) => State::Called { future: service.call(request) },
+            readiness => {
+                // The one that was asked may hold a place in a queue, so it goes with the request.
+                let fresh = service.clone();
+                let asked = std::mem::replace(&mut *service, fresh);
+                State::Waiting { future: Box::pin(call_when_ready(asked, readiness, request)) }
+            }
+        };
+        Call { state, in_flight, asks_for_tunnel }
+    }
+}
+
+async fn call_when_ready<S: Service<Request<Incoming>>>(
+    mut service: S,
+    readiness: Poll<Result<(), S::Error>>,
+    request: Request<Incoming>,
+) -> Result<S::Response, S::Error> {
+    match readiness {
+        Poll::Ready(readiness) => readiness?,
+        Poll::Pending => std::future::poll_fn(|cx| service.poll_ready(cx)).await?,
+    }
+    service.call(request).await
+}
+
+pin_project! {
+    pub(super) struct Call<F: Future> {
+        #[pin]
+        state: State<F>,
+        in_flight: InFlight,
+        asks_for_tunnel: bool,
+    }
+}
+
+pin_project! {
+    #[project = StateProjection]
+    enum State<F: Future> {
+        Called { #[pin] future: F },
+        Waiting { future: Pin<Box<dyn Future<Output = F::Output>>> },
+    }
+}
+
+impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for Call<F> {
+    type Output = Result<Response<Tracked<B>>, E>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let response = ready!(match this.state.project() {
+            StateProjection::Called { future } => future.poll(cx),
+            StateProjection::Waiting { future } => future.as_mut().poll(cx),
+        })?;
+        if *this.asks_for_tunnel && response.status().is_success() {
+            this.in_flight.note_tunnel();
+        }
+        Poll::Ready(Ok(response.map(|body| this.in_flight.track(body))))
+    }
+}
