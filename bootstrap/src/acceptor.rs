@@ -3,9 +3,11 @@
 use std::convert::Infallible;
 
 use nioxide_channel::{
-    Accepted, Attributes, ChannelConfig, ChannelInitializer, Context, EventLoopGroup,
+    Accepted, Attributes, Channel, ChannelConfig, ChannelInitializer, Context, EventLoopGroup,
     EventLoopGroupHandle, InboundHandler, RegisterChannel, Result,
 };
+
+use crate::seats::{Seat, Seats};
 
 /// The last handler of a listener: gives each connection its options, attributes and initializer,
 /// and registers it with the next worker loop.
@@ -21,13 +23,14 @@ pub struct ServerBootstrapAcceptor {
     initializer: ChannelInitializer,
     config: ChannelConfig,
     attributes: Attributes,
+    seats: Option<Seats>,
 }
 
 impl ServerBootstrapAcceptor {
     /// An acceptor whose connections get the default options and no attributes.
     pub fn new(workers: &(impl EventLoopGroup + ?Sized), initializer: ChannelInitializer) -> Self {
         let (config, attributes) = Default::default();
-        Self { workers: workers.group_handle(), initializer, config, attributes }
+        Self { workers: workers.group_handle(), initializer, config, attributes, seats: None }
     }
 
     /// The options of each connection, where an earlier handler has not set its own.
@@ -41,6 +44,23 @@ impl ServerBootstrapAcceptor {
     pub fn child_attrs(self, attributes: Attributes) -> Self {
         Self { attributes, ..self }
     }
+
+    pub(crate) fn seats(self, seats: Option<Seats>) -> Self {
+        Self { seats, ..self }
+    }
+
+    fn admit(&self, listener: &Channel, child: Accepted, seat: Option<Seat>) {
+        let child = child.default_options(&self.config).default_attrs(&self.attributes);
+        let child = child.initializer(&self.initializer);
+        if let Some(seat) = seat {
+            child.closed().add_listener(move |_| drop(seat));
+        }
+        // A refusal is known at once. What fails later, on the worker, is logged there.
+        if let Some(Err(error)) = self.workers.register(&child).result() {
+            let (listener, channel) = (listener.id(), child.id());
+            tracing::warn!(%listener, %channel, %error, "closed a connection that no loop took");
+        }
+    }
 }
 
 impl InboundHandler for ServerBootstrapAcceptor {
@@ -49,12 +69,17 @@ impl InboundHandler for ServerBootstrapAcceptor {
     type Out = Infallible;
 
     fn channel_read(&mut self, ctx: &mut Context<Self>, child: Accepted) -> Result<()> {
-        let child = child.default_options(&self.config).default_attrs(&self.attributes);
-        let child = child.initializer(&self.initializer);
-        // A refusal is known at once. What fails later, on the worker, is logged there.
-        if let Some(Err(error)) = self.workers.register(&child).result() {
-            let (listener, channel) = (ctx.channel().id(), child.id());
-            tracing::warn!(%listener, %channel, %error, "closed a connection that no loop took");
+        match self.seats.as_ref().map(Seats::take).transpose() {
+            Ok(seat) => self.admit(ctx.channel(), child, seat),
+            Err(vacancy) => {
+                tracing::debug!(channel = %ctx.channel().id(), "at max_connections; accepting pauses");
+                let pause = ctx.pause_reading();
+                ctx.spawn(vacancy, move |this, ctx, seat| {
+                    this.admit(ctx.channel(), child, Some(seat?));
+                    drop(pause);
+                    Ok(())
+                })?;
+            }
         }
         Ok(())
     }

@@ -28,10 +28,12 @@
 #![forbid(unsafe_code)]
 
 mod acceptor;
+mod binding;
 mod client;
 mod endpoint;
 mod resolver;
 mod running;
+mod seats;
 mod server;
 mod sync;
 mod template;

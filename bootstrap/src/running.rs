@@ -83,7 +83,8 @@ impl Server {
         closed
     }
 
-    /// Its listeners. The first is the one that it dereferences to.
+    /// Its one listener, or [one per loop](crate::ServerBootstrap::listener_per_loop). It
+    /// dereferences to the first.
     pub fn listeners(&self) -> &[Channel] {
         &self.0.listeners
     }

@@ -1,21 +1,24 @@
 //! Starting a server.
 
 use std::convert::Infallible;
+use std::fmt;
 use std::sync::Arc;
-use std::{fmt, vec};
 
-use nioxide_channel::executor::Promise;
 use nioxide_channel::{
-    Accepted, Address, AttributeKey, Channel, ChannelBuilder, ChannelInitializer, ChannelOption,
-    Error, ErrorKind, EventExecutor, EventLoopGroup, EventLoopGroupHandle, IntoPipeline, Pipeline,
-    PromiseFuture, RegisterChannel, Result,
+    Accepted, AttributeKey, Channel, ChannelBuilder, ChannelInitializer, ChannelOption, Error,
+    ErrorKind, EventExecutor, EventLoopGroup, EventLoopGroupHandle, EventLoopHandle, IntoPipeline,
+    Pipeline, PromiseFuture, RegisterChannel, Result,
 };
 
+use crate::binding::Binding;
+use crate::seats::Seats;
 use crate::template::Template;
 use crate::{BlockingResolver, IntoEndpoint, NoHandler, Resolver, Server, ServerBootstrapAcceptor};
 
 /// The pipeline of a listener, which reads connections and takes no writes.
 pub type ListenerPipeline = Pipeline<Accepted, Infallible>;
+
+type ListenerBuilder = ChannelBuilder<Accepted, Infallible>;
 
 /// Describes a server, and starts any number of listeners from that description.
 ///
@@ -50,6 +53,8 @@ struct Settings {
     child: Template,
     listener_handler: Arc<dyn Fn(ListenerPipeline) -> ListenerPipeline + Send + Sync>,
     resolver: Arc<dyn Resolver>,
+    max_connections: Option<usize>,
+    has_listener_per_loop: bool,
 }
 
 impl ServerBootstrap {
@@ -65,6 +70,8 @@ impl ServerBootstrap {
             child: Template::default(),
             listener_handler: Arc::new(|pipeline| pipeline),
             resolver: Arc::new(BlockingResolver::system()),
+            max_connections: None,
+            has_listener_per_loop: false,
         };
         Self { settings, child_handler: NoHandler }
     }
@@ -126,6 +133,29 @@ impl<H> ServerBootstrap<H> {
         self
     }
 
+    /// How many connections each server may have open. By default only the process's descriptors
+    /// limit them. Zero fails the bind.
+    ///
+    /// At the limit accepting pauses, and it resumes when one closes. Meanwhile clients wait in the
+    /// [listen backlog](ChannelOption::ListenBacklog), in order. The first of them is accepted
+    /// already, as on io_uring is all that came in the same turn, but gets no handlers.
+    pub fn max_connections(mut self, connections: usize) -> Self {
+        self.settings.max_connections = Some(connections);
+        self
+    }
+
+    /// Gives each worker loop a listener of its own, with [`ReusePort`](ChannelOption::ReusePort),
+    /// and leaves the boss unused. It is off by default, and only for binding a TCP address.
+    ///
+    /// A connection then stays on the loop that accepts it, which saves a hand-over between
+    /// threads. But the kernel picks the loop in place of the group's chooser: Linux by a hash of
+    /// the peer's address, whatever the load, while other systems may use only one. And another
+    /// process of the same user can join the port without an error.
+    pub fn listener_per_loop(mut self, is_on: bool) -> Self {
+        self.settings.has_listener_per_loop = is_on;
+        self
+    }
+
     /// Resolves a host name given to [`bind`](ServerBootstrap::bind), in place of the system.
     pub fn resolver(mut self, resolver: impl Resolver) -> Self {
         self.settings.resolver = Arc::new(resolver);
@@ -151,8 +181,8 @@ impl ServerBootstrap<ChannelInitializer> {
         &self,
         listener: impl Into<ChannelBuilder<Accepted, Infallible>>,
     ) -> PromiseFuture<Server> {
-        let listener = match self.listener(listener.into()) {
-            Ok(listener) => listener,
+        let listener = match self.listener_maker() {
+            Ok(make_listener) => make_listener(listener.into(), &self.settings.workers),
             Err(error) => return PromiseFuture::ready(Err(error)),
         };
         let server = Server::new(vec![listener.clone()], self.settings.workers.clone());
@@ -164,35 +194,40 @@ impl ServerBootstrap<ChannelInitializer> {
         started
     }
 
-    fn listener(&self, builder: ChannelBuilder<Accepted, Infallible>) -> Result<Channel> {
+    /// What makes the listeners of one server, each from its builder and the loops that it feeds.
+    fn listener_maker(&self) -> Result<impl Fn(ListenerBuilder, &EventLoopGroupHandle) -> Channel> {
         let settings = &self.settings;
-        let acceptor = ServerBootstrapAcceptor::new(&settings.workers, self.child_handler.clone())
-            .child_options(settings.child.config()?)
-            .child_attrs(settings.child.attributes.clone());
-        let own_handlers = Arc::clone(&settings.listener_handler);
-        let listener = (settings.listener.stamp(builder))
-            .handler(move |pipeline| own_handlers(pipeline).inbound(acceptor));
-        Ok(listener)
+        let (child_options, seats) = (settings.child.config()?, settings.seats()?);
+        Ok(move |builder, workers: &EventLoopGroupHandle| {
+            let acceptor = ServerBootstrapAcceptor::new(workers, self.child_handler.clone())
+                .child_options(child_options.clone())
+                .child_attrs(settings.child.attributes.clone())
+                .seats(seats.clone());
+            let own_handlers = Arc::clone(&settings.listener_handler);
+            (settings.listener.stamp(builder))
+                .handler(move |pipeline| own_handlers(pipeline).inbound(acceptor))
+        })
     }
 
     fn try_bind(&self, local: impl IntoEndpoint) -> Result<PromiseFuture<Server>> {
         let settings = &self.settings;
-        let endpoint = local.into_endpoint()?;
-        let listener = self.listener(ChannelBuilder::listener())?;
+        let (endpoint, make_listener) = (local.into_endpoint()?, self.listener_maker()?);
 
         // First, so that a resolver that panics leaves no listener behind.
         let addresses = endpoint.resolved_by(&settings.resolver).addresses();
 
-        // A failure to register closes the listener, and is then what its bind reports.
-        let event_loop = settings.boss.next_loop();
-        event_loop.register(&listener);
-        let (promise, bound) = event_loop.new_promise();
-        let cancelled = listener.clone();
-        promise.on_cancel(move || _ = cancelled.close());
+        let start_listener = |(event_loop, workers): &(EventLoopHandle, EventLoopGroupHandle)| {
+            let listener = make_listener(settings.new_listener(), workers);
+            // A failure to register closes the listener, and is then what its bind reports.
+            event_loop.register(&listener);
+            listener
+        };
+        let places = settings.places();
+        let listeners = places.iter().map(start_listener).collect();
+        let (promise, bound) = places[0].0.new_promise();
 
         let no_address = Error::new(ErrorKind::Resolve, format!("{endpoint} has no address"));
-        let workers = settings.workers.clone();
-        let binding = Binding { listener, workers, promise, first_failure: None };
+        let binding = Binding::new(listeners, settings.workers.clone(), promise);
         addresses.add_listener(|found| match found {
             Ok(addresses) if addresses.is_empty() => binding.fail(no_address),
             Ok(addresses) => binding.try_next(addresses.into_iter()),
@@ -202,33 +237,30 @@ impl ServerBootstrap<ChannelInitializer> {
     }
 }
 
-/// A listener on its way through its addresses.
-struct Binding {
-    listener: Channel,
-    workers: EventLoopGroupHandle,
-    promise: Promise<Server>,
-    first_failure: Option<Error>,
-}
-
-impl Binding {
-    fn try_next(mut self, mut untried: vec::IntoIter<Address>) {
-        let Some(address) = untried.next() else {
-            return self.first_failure.take().map_or((), |error| self.fail(error));
-        };
-        self.listener.bind(address).add_listener(move |outcome| match outcome {
-            Ok(()) => {
-                _ = self.promise.try_complete(Ok(Server::new(vec![self.listener], self.workers)))
-            }
-            Err(error) => {
-                self.first_failure.get_or_insert(error);
-                self.try_next(untried);
-            }
-        });
+impl Settings {
+    /// For each listener its loop, and the loops that serve its connections.
+    fn places(&self) -> Vec<(EventLoopHandle, EventLoopGroupHandle)> {
+        if self.has_listener_per_loop {
+            self.workers.iter().map(|worker| (worker.clone(), worker.group_handle())).collect()
+        } else {
+            vec![(self.boss.next_loop(), self.workers.clone())]
+        }
     }
 
-    fn fail(self, error: Error) {
-        self.listener.close();
-        self.promise.try_complete(Err(error));
+    fn new_listener(&self) -> ListenerBuilder {
+        let listener = ChannelBuilder::listener();
+        if self.has_listener_per_loop {
+            listener.option(ChannelOption::ReusePort(true))
+        } else {
+            listener
+        }
+    }
+
+    fn seats(&self) -> Result<Option<Seats>> {
+        if self.max_connections == Some(0) {
+            return Err(Error::new(ErrorKind::InvalidInput, "max_connections must be above zero"));
+        }
+        Ok(self.max_connections.map(Seats::new))
     }
 }
 

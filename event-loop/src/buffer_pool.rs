@@ -13,6 +13,8 @@ use std::mem;
 
 use bytes::{Bytes, BytesMut};
 
+use crate::counters::Counters;
+
 const SMALLEST_COPY: usize = 64;
 const LARGEST_COPY: usize = 32 * 1024;
 const COPY_CLASSES: usize = (LARGEST_COPY / SMALLEST_COPY).ilog2() as usize + 1;
@@ -124,6 +126,10 @@ impl SizeClass {
         self.lend(block)
     }
 
+    fn count_forgotten_block(&self) {
+        Counters::on_this_loop(|counters| counters.pooled_bytes.subtract(self.block_size));
+    }
+
     /// Prefers the block lent last, which is still in the cache.
     fn take(&mut self) -> BytesMut {
         match self.loans.pop_back_if(|loan| loan.message.is_unique()) {
@@ -150,11 +156,15 @@ impl SizeClass {
             // A block that stays retained is forgotten, and freed along with its message.
             if self.loans_made.wrapping_sub(loan.number) < self.max_blocks {
                 self.loans.push_back(loan);
+            } else {
+                self.count_forgotten_block();
             }
         }
         if self.loans.len() == self.max_blocks {
             self.loans.pop_front();
+            self.count_forgotten_block();
         }
+        Counters::on_this_loop(|counters| counters.pooled_bytes.add(self.block_size));
         // A split gives the block a reference count for good. Otherwise each loan would make one.
         BytesMut::with_capacity(self.block_size).split_off(0)
     }

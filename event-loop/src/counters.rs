@@ -1,23 +1,40 @@
 //! Figures that a loop publishes to other threads.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use nioxide_executor_core::{Figure, LocalExecutor};
 
-/// Only the loop writes, so a load and a store will do where an atomic addition costs more.
+use crate::current;
+
+/// Only the loop writes them.
 #[derive(Debug, Default)]
+#[repr(align(128))]
 pub(crate) struct Counters {
-    channels: AtomicUsize,
+    pub(crate) channels: Figure,
+    pub(crate) bytes_in: Figure,
+    pub(crate) bytes_out: Figure,
+    pub(crate) pooled_bytes: Figure,
+    pub(crate) selector_rebuilds: Figure,
 }
 
 impl Counters {
-    pub(crate) fn channels(&self) -> usize {
-        self.channels.load(Relaxed)
+    /// Lends those of the calling thread's loop, if it has one, to code that is far from them.
+    #[cold]
+    pub(crate) fn on_this_loop(change: impl FnOnce(&Self)) {
+        current::get(|current| change(current.handle.counters()));
     }
 
     pub(crate) fn channel_joined(&self) {
-        self.channels.store(self.channels() + 1, Relaxed);
+        self.channels.add(1);
+        self.publish_load();
     }
 
     pub(crate) fn channel_left(&self) {
-        self.channels.store(self.channels() - 1, Relaxed);
+        self.channels.subtract(1);
+        self.publish_load();
+    }
+
+    fn publish_load(&self) {
+        if let Some(local) = LocalExecutor::current() {
+            local.set_standing_load(self.channels.get() as usize);
+        }
     }
 }

@@ -17,7 +17,10 @@ pub(crate) struct CurrentLoop {
 
 /// A driver sets this when it is built, and clears it when it is dropped.
 pub(crate) fn set(current: Option<CurrentLoop>) {
-    drop(CURRENT.replace(current));
+    if let Some(ended) = CURRENT.replace(current) {
+        // Its buffers go with it.
+        ended.handle.counters().pooled_bytes.set(0);
+    }
 }
 
 /// `None` also while the thread's locals are being destroyed.

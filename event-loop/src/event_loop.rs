@@ -6,9 +6,13 @@ use std::sync::Arc;
 
 use nioxide_executor_core::{DriverWaker, IoDriver};
 
+use crate::budget::Ledger;
 use crate::counters::Counters;
 use crate::sealed::Sealed;
-use crate::{Backend, EventExecutor, ExecutorBuilder, Result, SingleThreadEventExecutor, current};
+use crate::{
+    Backend, EventExecutor, ExecutorBuilder, LoopMetrics, Result, SingleThreadEventExecutor,
+    current,
+};
 
 /// An executor on which channels can be registered.
 ///
@@ -21,6 +25,12 @@ pub trait EventLoop: EventExecutor + Sealed {
     ///
     /// [`NioTask`](crate::NioTask)s and the sockets of closed channels do not count.
     fn registered_channels(&self) -> usize;
+
+    /// A snapshot of its figures. Any thread may take one, even while the loop is stuck, and the
+    /// loop is not woken.
+    fn metrics(&self) -> LoopMetrics {
+        LoopMetrics::of(&self.loop_handle())
+    }
 
     /// The back end that the loop is on, which is never [`Backend::Auto`].
     fn backend(&self) -> Backend {
@@ -37,6 +47,7 @@ pub struct EventLoopHandle(Arc<Shared>);
 struct Shared {
     executor: SingleThreadEventExecutor,
     counters: Arc<Counters>,
+    ledger: Arc<Ledger>,
     backend: Backend,
 }
 
@@ -45,17 +56,22 @@ impl EventLoopHandle {
     pub(crate) fn build<D: IoDriver + 'static>(
         backend: Backend,
         executor: &ExecutorBuilder,
+        ledger: Arc<Ledger>,
         waker: impl DriverWaker + 'static,
         enter: impl FnOnce(Self) -> Result<D> + Send + 'static,
     ) -> Result<Self> {
         let counters = Arc::new(Counters::default());
-        let new = move |executor| Self(Arc::new(Shared { executor, counters, backend }));
+        let new = move |executor| Self(Arc::new(Shared { executor, counters, ledger, backend }));
         let new_on_loop = new.clone();
         executor.build(waker, |local| enter(new_on_loop(local.handle().clone()))).map(new)
     }
 
-    pub(crate) fn counters(&self) -> Arc<Counters> {
-        self.0.counters.clone()
+    pub(crate) fn counters(&self) -> &Arc<Counters> {
+        &self.0.counters
+    }
+
+    pub(crate) fn ledger(&self) -> &Arc<Ledger> {
+        &self.0.ledger
     }
 
     /// The I/O loop that the calling thread is running.
@@ -85,7 +101,7 @@ impl EventLoop for EventLoopHandle {
     }
 
     fn registered_channels(&self) -> usize {
-        self.0.counters.channels()
+        self.0.counters.channels.get() as usize
     }
 }
 

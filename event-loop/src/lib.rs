@@ -52,6 +52,7 @@
 //! | give a loop tasks, timers and futures | [`EventExecutor`], on a [`NioEventLoop`] |
 //! | accept any loop or group | [`EventLoop`], [`EventLoopGroup`] |
 //! | store one without naming its back end | [`EventLoopHandle`], [`EventLoopGroupHandle`] |
+//! | see what a loop is doing | [`LoopMetrics`] |
 //! | serve a mio source of your own | [`NioTask`] |
 //! | decide when a loop blocks | [`SelectStrategy`] |
 //! | observe or replace the selector | [`Selector`], [`SelectorProvider`] |
@@ -73,11 +74,13 @@
 //! warm. An idle socket costs it 64 bytes or less.
 
 mod backend;
+mod budget;
 mod buffer_pool;
 mod counters;
 mod current;
 mod event_loop;
 mod group;
+mod metrics;
 mod nio;
 mod outgoing;
 #[doc(hidden)]
@@ -93,7 +96,7 @@ pub use mio;
 pub use nioxide_executor_core as executor;
 pub use nioxide_executor_core::{
     Error, ErrorKind, EventExecutor, EventExecutorGroup, ExecutorBuilder, GroupHandle,
-    PromiseFuture, Result, Select, SingleThreadEventExecutor,
+    LeastLoadedChooser, PromiseFuture, Result, Select, SingleThreadEventExecutor,
 };
 
 pub use self::backend::Backend;
@@ -103,6 +106,7 @@ pub use self::group::{
     EventLoopGroup, EventLoopGroupBuilder, EventLoopGroupHandle, IoEventLoopGroup,
     MultithreadEventLoopGroup,
 };
+pub use self::metrics::LoopMetrics;
 pub use self::nio::{
     AfterReady, NioEventLoop, NioEventLoopGroup, NioEventLoopGroupBuilder, NioTask, NioTaskHandle,
     Ready, SelectStrategy, Selector, SelectorProvider, Turn,

@@ -11,6 +11,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::net::Shutdown;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use bytes::Bytes;
 use nioxide_executor_core::Result;
 use socket2::{SockAddr, Socket};
 
+pub use crate::budget::{Account, Debtor};
 pub use crate::sys::peer_credentials;
 
 /// The back end of the loop that the calling thread is running.
@@ -26,6 +28,11 @@ pub use crate::sys::peer_credentials;
 #[inline]
 pub fn current_backend() -> Option<Rc<dyn SocketBackend>> {
     crate::current::get(|current| current.backend.clone())
+}
+
+/// Starts counting the backlog of `debtor`, a channel of the calling thread's loop.
+pub fn open_account(debtor: Arc<dyn Debtor>) -> Option<Account> {
+    crate::current::get(|current| current.handle.ledger().open_account(debtor))
 }
 
 /// Names a registration. It carries a generation, so a stale key reaches nothing.

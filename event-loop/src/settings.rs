@@ -10,6 +10,7 @@ const MOST_RECEIVE_BUFFERS: usize = 32_768;
 pub(crate) struct Settings {
     pub(crate) max_lingering: usize,
     pub(crate) max_receive_buffers: usize,
+    pub(crate) write_budget: usize,
     pub(crate) nio: NioSettings,
 }
 
@@ -22,12 +23,21 @@ impl Settings {
             );
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
+        if self.write_budget == 0 {
+            let message = "write_budget must be above zero; usize::MAX means no limit";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
         Ok(())
     }
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { max_lingering: 1024, max_receive_buffers: 256, nio: NioSettings::default() }
+        Self {
+            max_lingering: 1024,
+            max_receive_buffers: 256,
+            write_budget: 1 << 30,
+            nio: NioSettings::default(),
+        }
     }
 }

@@ -28,6 +28,7 @@
 //! | hear how an operation ended | [`PromiseFuture`], [`Promise`], [`PromiseCombiner`] |
 //! | wait inside a future | [`sleep`], [`timeout`], [`interval`] |
 //! | bound a queue, name threads, replace the clock | [`ExecutorBuilder`] |
+//! | see what a loop is doing | [`ExecutorMetrics`] |
 //! | put your own events under the run loop | [`IoDriver`], under a [`SingleThreadEventExecutor`] |
 //! | test without threads or waiting | [`EmbeddedEventExecutor`], [`ManualClock`] |
 //!
@@ -56,14 +57,16 @@ pub mod unwind;
 
 pub use driver::{DriverWaker, IoDriver, Select, WakeCause};
 pub use error::{Error, ErrorKind, Result};
+#[doc(hidden)]
+pub use executor::Figure;
 pub use executor::{
     DEFAULT_QUIET_PERIOD, DEFAULT_SHUTDOWN_TIMEOUT, DefaultEventExecutor, DefaultThreadFactory,
-    EmbeddedEventExecutor, EventExecutor, ExecutorBuilder, ExecutorState, RejectionPolicy,
-    SingleThreadEventExecutor, ThreadFactory,
+    EmbeddedEventExecutor, EventExecutor, ExecutorBuilder, ExecutorMetrics, ExecutorState,
+    RejectionPolicy, SingleThreadEventExecutor, ThreadFactory,
 };
 pub use group::{
     DefaultEventExecutorGroup, EventExecutorChooser, EventExecutorGroup, GenericChooser,
-    GroupHandle, MultithreadEventExecutorGroup, PowerOfTwoChooser,
+    GroupHandle, LeastLoadedChooser, MultithreadEventExecutorGroup, PowerOfTwoChooser,
 };
 pub use local::{HookId, LocalExecutor, LocalJoinHandle, TailTaskId, TimerId};
 pub use promise::{ListenerId, Promise, PromiseCombiner, PromiseFuture, promise};

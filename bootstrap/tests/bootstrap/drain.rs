@@ -6,6 +6,7 @@ use nioxide_bootstrap::channel::DrainHold;
 use nioxide_handlers::LineCodec;
 use nioxide_test_support::on_each_backend;
 
+use super::site::Site;
 use super::*;
 
 on_each_backend!(
@@ -24,33 +25,7 @@ on_each_backend!(
 /// A deadline that no test reaches.
 const NEVER: Duration = Duration::MAX;
 
-/// A server on two loops, and its connections in the order in which they start.
-struct Site {
-    server: Server,
-    children: Receiver<Channel>,
-    group: IoEventLoopGroup,
-}
-
 impl Site {
-    fn new<P: IntoPipeline>(
-        backend: Backend,
-        build: impl Fn(Pipeline) -> P + Send + Sync + 'static,
-    ) -> Self {
-        let group = IoEventLoopGroup::new(backend, 2).unwrap();
-        let (report, children) = channel();
-        let bootstrap = ServerBootstrap::with_group(&group).child_handler(move |pipeline| {
-            report.send(pipeline.channel().clone()).unwrap();
-            build(pipeline)
-        });
-        Self { server: done(bootstrap.bind(ANY_PORT)), children, group }
-    }
-
-    fn accept(&self, request: &str) -> (TcpStream, Channel) {
-        let mut client = dial(&self.server);
-        client.write_all(request.as_bytes()).unwrap();
-        (client, next(&self.children))
-    }
-
     /// Starts a drain, and returns once `busy` has heard of it and has had the chance to close.
     fn drain_past(&self, busy: &Channel) -> PromiseFuture<DrainReport> {
         let report = self.server.drain(NEVER);

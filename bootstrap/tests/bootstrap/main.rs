@@ -3,8 +3,12 @@
 mod client;
 mod drain;
 mod endpoint;
+mod limits;
+mod metrics;
+mod placement;
 mod resolver;
 mod server;
+mod site;
 mod transports;
 
 use std::io::{self, Read, Write};
@@ -37,6 +41,16 @@ fn failed<T: std::fmt::Debug>(future: PromiseFuture<T>) -> Error {
 #[track_caller]
 fn next<T>(receiver: &Receiver<T>) -> T {
     receiver.recv_timeout(PATIENCE).unwrap()
+}
+
+/// For figures, which announce nothing.
+#[track_caller]
+fn eventually(mut holds: impl FnMut() -> bool) {
+    let deadline = std::time::Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(std::time::Instant::now() < deadline, "it never came true");
+        std::thread::sleep(Duration::from_millis(1));
+    }
 }
 
 #[track_caller]

@@ -1,9 +1,11 @@
 //! The state behind every clone of a [`Channel`].
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
 use nioxide_event_loop::executor::{Promise, SingleThreadEventExecutor};
+use nioxide_event_loop::seam::Debtor;
 use nioxide_event_loop::{Error, ErrorKind, EventLoopHandle, Result};
 use parking_lot::{Mutex, MutexGuard};
 use socket2::Socket;
@@ -80,6 +82,12 @@ pub(crate) struct Home {
     pub(crate) event_loop: Option<EventLoopHandle>,
 }
 
+impl Debtor for Shared {
+    fn evict(self: Arc<Self>, cause: Error) {
+        Channel(self).abort_for(CloseReason::Error(cause));
+    }
+}
+
 impl Channel {
     pub(crate) fn guarded(&self) -> MutexGuard<'_, Guarded> {
         self.0.guarded.lock()
@@ -93,6 +101,10 @@ impl Channel {
     #[inline]
     pub(crate) fn kind(&self) -> Kind {
         self.0.kind
+    }
+
+    pub(crate) fn as_debtor(&self) -> Arc<dyn Debtor> {
+        self.0.clone()
     }
 
     pub(crate) fn slot(&self) -> &AtomicU32 {

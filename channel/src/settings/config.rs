@@ -141,6 +141,7 @@ impl Settings {
             O::TcpNoDelay(_)
             | O::KeepAlive(_)
             | O::ReuseAddress(_)
+            | O::ReusePort(_)
             | O::Ipv6Only(_)
             | O::SendBufferSize(_)
             | O::ReceiveBufferSize(_) => {}

@@ -67,6 +67,8 @@ pub enum ChannelOption {
     KeepAlive(Option<Duration>),
     /// `SO_REUSEADDR`. On by default for listeners, except on Windows.
     ReuseAddress(bool),
+    /// `SO_REUSEPORT`: several sockets of one user may bind the same address. Unix only.
+    ReusePort(bool),
     /// `IPV6_V6ONLY`.
     Ipv6Only(bool),
     /// `SO_SNDBUF`.
@@ -118,6 +120,10 @@ impl ChannelOption {
                 socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(idle))
             }
             Self::ReuseAddress(on) => socket.set_reuse_address(on),
+            #[cfg(all(unix, not(any(target_os = "solaris", target_os = "illumos"))))]
+            Self::ReusePort(on) => socket.set_reuse_port(on),
+            #[cfg(not(all(unix, not(any(target_os = "solaris", target_os = "illumos")))))]
+            Self::ReusePort(true) => Err(io::ErrorKind::Unsupported.into()),
             Self::Ipv6Only(on) => socket.set_only_v6(on),
             Self::SendBufferSize(size) => socket.set_send_buffer_size(size),
             Self::ReceiveBufferSize(size) => socket.set_recv_buffer_size(size),

@@ -147,6 +147,7 @@ impl LocalChannel {
         self.cancel_timer(self.peek_rare(|rare| Some(rare.stall.take()?.timer)));
         self.cancel_timer(self.peek_rare(|rare| rare.accept_retry.take()));
         self.remove_socket_file();
+        self.close_account();
         let connect_promise = self.stop_connecting();
         let closed = self.backend().close(self.key.get(), linger);
         if let Some(promise) = connect_promise {

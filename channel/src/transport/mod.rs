@@ -3,6 +3,7 @@
 //! [`LocalChannel`] is one type, with a file for each part of its life. Everywhere, state changes
 //! first and user code runs after, with nothing borrowed.
 
+mod accounting;
 mod backlog;
 mod channel_unsafe;
 mod closing;
@@ -31,7 +32,7 @@ use bytes::Bytes;
 pub use channel_unsafe::ChannelUnsafe;
 pub(crate) use host::{Host, Observer};
 use nioxide_event_loop::executor::{EventExecutor, LocalExecutor, TimerId, unwind};
-use nioxide_event_loop::seam::{SocketBackend, SocketKey};
+use nioxide_event_loop::seam::{Account, SocketBackend, SocketKey};
 use nioxide_event_loop::{Error, Result};
 pub use writing::UnwritableGuard;
 pub(crate) use writing::backlog_error;
@@ -77,6 +78,8 @@ struct Rare {
     /// The linked channel's input ended before this one had connected.
     shuts_output_once_active: bool,
     stall: Option<stall::Watch>,
+    /// Shared, so that it can be updated with nothing borrowed.
+    account: Option<Rc<Account>>,
     drain: Option<Box<draining::Drain>>,
     accept_retry: Option<TimerId>,
     /// Waits behind held input.
@@ -141,6 +144,7 @@ impl LocalChannel {
     #[cold]
     fn survive(&self, payload: Box<dyn std::any::Any + Send>) {
         self.has_panicked.set(true);
+        self.executor().count_panic();
         let error = Error::from_panic(&*payload);
         tracing::error!(channel = %self.handle.id(), %error, "a handler panicked; aborting");
         match self.host.observer() {

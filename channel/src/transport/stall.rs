@@ -17,11 +17,16 @@ pub(super) struct Watch {
 }
 
 impl LocalChannel {
-    /// A send is pending. The watch then runs until a look finds none.
+    /// A send is pending. If it waits for the peer, the watch runs until a look finds none.
     pub(super) fn watch_for_stall(&self) {
+        if !self.backend().is_send_blocked(self.key.get()) {
+            return;
+        }
         if self.peek_rare(|rare| rare.stall.as_ref().map(drop)).is_none() {
             self.look_again_later(self.bytes_taken_by_peer(), 0);
         }
+        // From now on the backlog counts against the group's budget.
+        self.review_backlog();
     }
 
     pub(super) fn restart_stall_watch(&self) {

@@ -161,10 +161,13 @@ impl LocalChannel {
         if state.is_flush_held.get() && pending > self.settings().water_marks.high {
             return self.send();
         }
+        self.account_for_backlog(pending);
         self.pause_for_backlog(pending);
         self.announce_writability();
         self.review_drain_soon();
-        if !state.is_announced_unwritable.get() && !self.reading.is_paused_by_backlog.get() {
+        let is_troubled =
+            state.is_announced_unwritable.get() || self.reading.is_paused_by_backlog.get();
+        if !is_troubled && !self.has_account() {
             let settings = self.settings();
             let lowest_mark = settings.water_marks.high.min(settings.max_pending_bytes);
             state.calm_below.set(lowest_mark.min(self.backlog_that_pauses()));

@@ -2,13 +2,16 @@
 
 use std::marker::PhantomData;
 use std::num::NonZero;
+use std::sync::Arc;
 use std::thread;
 
-use nioxide_executor_core::MultithreadEventExecutorGroup;
+use nioxide_executor_core::{EventExecutorChooser, MultithreadEventExecutorGroup};
 
 use super::MultithreadEventLoopGroup;
+use super::pinning::{Pinning, pinned};
+use crate::budget::{Budget, Ledger};
 use crate::settings::Settings;
-use crate::{Backend, EventLoop, ExecutorBuilder, Result};
+use crate::{Backend, EventLoop, EventLoopHandle, ExecutorBuilder, Result};
 
 /// Builds a group of loops of type `L`. Each setter names its default.
 ///
@@ -30,6 +33,7 @@ pub struct EventLoopGroupBuilder<L> {
     threads: usize,
     executor: ExecutorBuilder,
     pub(crate) settings: Settings,
+    pinning: Pinning,
     builds: PhantomData<fn() -> L>,
 }
 
@@ -37,7 +41,14 @@ impl<L: EventLoop> EventLoopGroupBuilder<L> {
     pub(crate) fn new(backend: Backend) -> Self {
         let name = if backend == Backend::Auto { "io".to_owned() } else { backend.to_string() };
         let executor = ExecutorBuilder::new().thread_name(name);
-        Self { backend, threads: 0, executor, settings: Settings::default(), builds: PhantomData }
+        Self {
+            backend,
+            threads: 0,
+            executor,
+            settings: Settings::default(),
+            pinning: Pinning::None,
+            builds: PhantomData,
+        }
     }
 
     /// How many loops there are. Zero, the default, means twice the cores.
@@ -81,6 +92,40 @@ impl<L: EventLoop> EventLoopGroupBuilder<L> {
         self
     }
 
+    /// Which loop gets the next channel or task. The default is round robin; a
+    /// [`LeastLoadedChooser`](crate::LeastLoadedChooser) suits connections of unequal lifetimes.
+    pub fn chooser(self, chooser: impl EventExecutorChooser + 'static) -> Self {
+        self.executor(|executor| executor.chooser(chooser))
+    }
+
+    /// Keeps each loop on one core. The loops take in turn the cores on which the building thread
+    /// may run, so give the group as many threads as there are of those.
+    ///
+    /// A thread that a loop starts inherits its core. Only Linux can pin; elsewhere the build fails.
+    pub fn pin_to_cores(mut self) -> Self {
+        self.pinning = Pinning::ToAllowedCores;
+        self
+    }
+
+    /// [`pin_to_cores`](Self::pin_to_cores), with these cores. The build fails if there is none, or
+    /// one on which the building thread may not run.
+    pub fn pin_to(mut self, cores: impl IntoIterator<Item = usize>) -> Self {
+        self.pinning = Pinning::To(cores.into_iter().collect());
+        self
+    }
+
+    /// How many bytes may [wait to be written](crate::LoopMetrics::pending_bytes) in all the group's
+    /// channels together. The default is 1 GiB, and `usize::MAX` means no limit.
+    ///
+    /// Past it, the channels with the largest backlogs are aborted, on whichever loop, until a
+    /// sixteenth of it is free. Their error is a [`LimitExceeded`](crate::ErrorKind::LimitExceeded)
+    /// that names this setting. The check lags by up to a 64th of the budget. A message that several
+    /// channels share counts once for each.
+    pub fn write_budget(mut self, bytes: usize) -> Self {
+        self.settings.write_budget = bytes;
+        self
+    }
+
     /// How many sockets of closed channels a loop may keep open, so that a reset does not destroy
     /// their last bytes. One more closes the oldest. The default is 1,024.
     pub fn max_lingering(mut self, sockets: usize) -> Self {
@@ -99,14 +144,20 @@ impl<L: EventLoop> EventLoopGroupBuilder<L> {
     /// If one loop cannot be opened, the earlier ones are shut down.
     pub(crate) fn build_with(
         &self,
-        open: impl Fn(&ExecutorBuilder, &Settings) -> Result<L>,
+        open: fn(&ExecutorBuilder, &Settings, Arc<Ledger>) -> Result<EventLoopHandle>,
+        wrap: fn(EventLoopHandle) -> L,
     ) -> Result<MultithreadEventLoopGroup<L>> {
         self.settings.check()?;
         let threads = match self.threads {
             0 => 2 * thread::available_parallelism().map_or(1, NonZero::get),
             threads => threads,
         };
-        let new_loop = |executor: &_| open(executor, &self.settings);
+        let budget = Budget::new(self.settings.write_budget, threads);
+        let mut cores = self.pinning.cores()?.into_iter().cycle();
+        let new_loop = |executor: &ExecutorBuilder| {
+            let pinned = cores.next().map(|core| pinned(executor, core));
+            open(pinned.as_ref().unwrap_or(executor), &self.settings, budget.new_ledger()).map(wrap)
+        };
         MultithreadEventExecutorGroup::from_fn(threads, &self.executor, new_loop)
             .map(MultithreadEventLoopGroup)
     }

@@ -1,5 +1,7 @@
 //! A group whose back end is chosen at run time.
 
+use std::convert::identity;
+
 use super::{EventLoopGroupBuilder, MultithreadEventLoopGroup};
 use crate::{Backend, ErrorKind, EventLoopHandle, Result, nio, uring};
 
@@ -36,14 +38,14 @@ impl EventLoopGroupBuilder<EventLoopHandle> {
     /// or descriptor behind.
     pub fn build(&self) -> Result<IoEventLoopGroup> {
         match self.backend {
-            Backend::Nio => self.build_with(nio::open),
-            Backend::Uring => self.build_with(uring::open),
-            Backend::Auto => self.build_with(uring::open).or_else(|error| {
+            Backend::Nio => self.build_with(nio::open, identity),
+            Backend::Uring => self.build_with(uring::open, identity),
+            Backend::Auto => self.build_with(uring::open, identity).or_else(|error| {
                 if error.kind() != ErrorKind::Io {
                     return Err(error);
                 }
                 tracing::info!(%error, "falling back to mio");
-                self.build_with(nio::open)
+                self.build_with(nio::open, identity)
             }),
         }
     }

@@ -4,6 +4,7 @@ mod builder;
 mod handle;
 mod io;
 mod owner;
+mod pinning;
 
 pub use self::builder::EventLoopGroupBuilder;
 pub use self::handle::{EventLoopGroup, EventLoopGroupHandle};

@@ -1,5 +1,7 @@
 //! The handle to one loop on mio.
 
+use std::sync::Arc;
+
 use mio::Interest;
 use nioxide_executor_core::unwind;
 
@@ -8,6 +10,7 @@ use super::io::{NioBackend, NioIo};
 use super::open_waker::OpenWaker;
 use super::poller::Poller;
 use super::{NioTask, NioTaskHandle};
+use crate::budget::Ledger;
 use crate::event_loop::delegate_to_handle;
 use crate::settings::Settings;
 use crate::sockets::shut_down;
@@ -25,13 +28,17 @@ use crate::{
 pub struct NioEventLoop(pub(super) EventLoopHandle);
 
 /// Opens the selector here and now, so that a failure reaches whoever builds the group.
-pub(crate) fn open(executor: &ExecutorBuilder, settings: &Settings) -> Result<EventLoopHandle> {
+pub(crate) fn open(
+    executor: &ExecutorBuilder,
+    settings: &Settings,
+    ledger: Arc<Ledger>,
+) -> Result<EventLoopHandle> {
     let (poller, waker) = Poller::open(&*settings.nio.provider)?;
     let (waker, settings) = (OpenWaker::new(waker), settings.clone());
-    EventLoopHandle::build(Backend::Nio, executor, waker.for_handles(), move |handle| {
+    EventLoopHandle::build(Backend::Nio, executor, ledger, waker.for_handles(), move |handle| {
         let strategy = settings.nio.new_strategy.as_ref().map(|new_strategy| new_strategy());
         let io = NioIo::new(poller, waker, settings.nio);
-        let backend = NioBackend::new(io, handle.counters(), settings.max_lingering);
+        let backend = NioBackend::new(io, handle.counters().clone(), settings.max_lingering);
         Ok(NioDriver::enter(handle, backend, strategy))
     })
 }

@@ -54,6 +54,6 @@ impl NioEventLoopGroupBuilder {
     /// It fails if a setting is out of range or a selector cannot be opened, and then leaves no
     /// thread or descriptor behind.
     pub fn build(&self) -> Result<NioEventLoopGroup> {
-        self.build_with(|executor, settings| super::open(executor, settings).map(NioEventLoop))
+        self.build_with(super::open, NioEventLoop)
     }
 }

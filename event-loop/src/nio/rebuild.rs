@@ -8,6 +8,7 @@ use nioxide_executor_core::{Error, ErrorKind, Result, unwind};
 
 use super::io::{NioBackend, token};
 use super::poller::Poller;
+use crate::counters::Counters;
 use crate::seam::SocketKey;
 use crate::sockets::Entry;
 
@@ -61,6 +62,7 @@ impl NioBackend {
         let (fresh, waker) = Poller::open(&*self.io.settings.provider)?;
         let old = mem::replace(&mut *self.io.poller.borrow_mut(), fresh);
         self.io.waker.replace(waker);
+        Counters::on_this_loop(|counters| counters.selector_rebuilds.add(1));
 
         // Nobody is told until all have moved, so that no callback finds the table half done.
         let keys = self.table.borrow().keys();

@@ -20,7 +20,11 @@ impl<I: Io> Sockets<I> {
     pub(super) fn read_burst(&self, key: SocketKey, kind: SocketKind, owner: &dyn SocketOwner) {
         match kind {
             SocketKind::TcpStream | SocketKind::UnixStream => {
-                self.burst(key, owner, |stream| self.io.receive(stream), |got| owner.received(got));
+                let deliver = |bytes: bytes::Bytes| {
+                    self.counters.bytes_in.add(bytes.len());
+                    owner.received(bytes);
+                };
+                self.burst(key, owner, |stream| self.io.receive(stream), deliver);
             }
             SocketKind::Listener => {
                 let accept = |listener: &mut _| self.io.accept(listener);

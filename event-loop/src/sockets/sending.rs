@@ -20,7 +20,13 @@ impl<I: Io> Sockets<I> {
             Some(endpoint) if endpoint.has_pending_send() => {
                 Poll::Ready(Err(io::Error::other("the channel has a send pending")))
             }
-            Some(endpoint) => self.io.send(endpoint, bytes),
+            Some(endpoint) => {
+                let outcome = self.io.send(endpoint, bytes);
+                if let Poll::Ready(Ok(sent)) = outcome {
+                    self.counters.bytes_out.add(sent);
+                }
+                outcome
+            }
         }
     }
 
@@ -33,7 +39,9 @@ impl<I: Io> Sockets<I> {
     ) {
         match progress {
             SendProgress::Done(bytes, result) => {
-                let rest = bytes.after(*result.as_ref().unwrap_or(&0));
+                let sent = *result.as_ref().unwrap_or(&0);
+                self.counters.bytes_out.add(sent);
+                let rest = bytes.after(sent);
                 // Dropping the sent chunks can run a destructor, which may have closed the channel.
                 if self.table.borrow_mut().registration(key).is_some() {
                     owner.sent(rest, result);

@@ -19,7 +19,9 @@ mod platform;
 pub(crate) mod stream;
 
 pub use self::platform::peer_credentials;
-pub(crate) use self::platform::{Alarm, SOCKET_INTEREST, accept, recv, unacknowledged};
+pub(crate) use self::platform::{
+    Alarm, SOCKET_INTEREST, accept, allowed_cores, pin_thread, recv, unacknowledged,
+};
 pub(crate) use self::stream::{finish_connect, send_batch, send_chunk};
 
 /// Whether a short TCP read or write is followed by a new event, just as `WouldBlock` is. True of

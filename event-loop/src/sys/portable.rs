@@ -32,6 +32,14 @@ pub fn peer_credentials(_: &Socket) -> io::Result<(u32, u32, Option<u32>)> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
+pub(crate) fn allowed_cores() -> io::Result<Vec<usize>> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn pin_thread(_: usize) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 /// Leaves timeouts to mio, which rounds them up to what the platform can express.
 pub(crate) struct Alarm;
 

@@ -1,10 +1,12 @@
 //! A loop on io_uring, and a group of them.
 
 use std::io;
+use std::sync::Arc;
 
 use super::driver::{Doorbell, UringDriver};
 use super::io::{UringBackend, UringIo};
 use super::ring::DormantRing;
+use crate::budget::Ledger;
 use crate::event_loop::delegate_to_handle;
 use crate::nio::open_waker::OpenWaker;
 use crate::settings::Settings;
@@ -49,19 +51,23 @@ impl EventLoopGroupBuilder<UringEventLoop> {
     /// It fails if a setting is out of range or the kernel refuses a ring, and then leaves no
     /// thread or descriptor behind.
     pub fn build(&self) -> Result<UringEventLoopGroup> {
-        self.build_with(|executor, settings| open(executor, settings).map(UringEventLoop))
+        self.build_with(open, UringEventLoop)
     }
 }
 
 /// Sets the ring up here and now, so that a failure reaches whoever builds the group.
-pub(crate) fn open(executor: &ExecutorBuilder, settings: &Settings) -> Result<EventLoopHandle> {
+pub(crate) fn open(
+    executor: &ExecutorBuilder,
+    settings: &Settings,
+    ledger: Arc<Ledger>,
+) -> Result<EventLoopHandle> {
     let ring = DormantRing::open(settings.max_receive_buffers).map_err(explain)?;
     let doorbell = Doorbell::open().map_err(explain)?;
     let waker = OpenWaker::new(doorbell.clone());
     let max_lingering = settings.max_lingering;
-    EventLoopHandle::build(Backend::Uring, executor, waker.for_handles(), move |handle| {
+    EventLoopHandle::build(Backend::Uring, executor, ledger, waker.for_handles(), move |handle| {
         let io = UringIo::new(ring.enable(doorbell.0).map_err(explain)?, waker);
-        let backend = UringBackend::new(io, handle.counters(), max_lingering);
+        let backend = UringBackend::new(io, handle.counters().clone(), max_lingering);
         Ok(UringDriver::enter(handle, backend))
     })
 }

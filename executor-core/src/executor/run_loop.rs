@@ -25,6 +25,7 @@ pub(super) type DriverFactory = Box<dyn FnOnce(&LocalExecutor) -> Result<Box<dyn
 
 /// The whole life of a loop's thread.
 pub(super) fn run(executor: SingleThreadEventExecutor, driver_factory: DriverFactory) {
+    executor.statistics().thread_started();
     let local = LocalExecutor::new(executor);
     let mut driver = None;
     let outcome = local.enter(|| {
@@ -60,6 +61,7 @@ pub(super) fn terminate(
         local.release_all();
         local.finish();
     });
+    shared.statistics.0.fell_idle();
     shared.inbox.advance(ExecutorState::Terminated);
     shared.termination.try_complete(outcome);
 }
@@ -109,7 +111,7 @@ impl<'a> RunLoop<'a> {
                 return;
             }
             if io.is_err() {
-                self.pause();
+                self.idly(|| self.pause());
             }
         }
     }
@@ -160,9 +162,17 @@ impl<'a> RunLoop<'a> {
             alarm.announce_awake();
             return self.driver.wait(Some(Duration::ZERO)).map(|()| None);
         }
-        let waited = unwind::catch("a driver", || self.driver.wait(timeout));
+        let waited = self.idly(|| unwind::catch("a driver", || self.driver.wait(timeout)));
         let signalled = alarm.announce_awake();
         waited?.map(|()| Some(Slept { until, signalled }))
+    }
+
+    #[inline]
+    fn idly<T>(&self, wait: impl FnOnce() -> T) -> T {
+        self.shared.statistics.0.fell_idle();
+        let outcome = wait();
+        self.shared.statistics.0.woke_up();
+        outcome
     }
 
     fn wake_cause(&self, slept: &Slept, events: usize) -> WakeCause {

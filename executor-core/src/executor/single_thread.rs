@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use super::alarm::Alarm;
 use super::builder::{ExecutorBuilder, checked_io_ratio};
 use super::inbox::Inbox;
+use super::metrics::Statistics;
 use super::run_loop::DriverFactory;
 use super::state::{ExecutorState, ShutdownTerms};
 use super::thread_body;
 use crate::group::Membership;
-use crate::sync::{Arc, AtomicU8, Mutex, OnceLock, Ordering, Weak};
+use crate::sync::{Arc, AtomicU8, CacheLine, Mutex, OnceLock, Ordering, Weak};
 use crate::time::Timeline;
 use crate::{
     DriverWaker, EventExecutor, LocalExecutor, Promise, RejectionPolicy, Result, ThreadFactory,
@@ -36,6 +37,7 @@ pub(super) struct Shared {
     pub(super) rejection_policy: RejectionPolicy,
     pub(super) error_pause: Duration,
     pub(super) termination: Promise<()>,
+    pub(super) statistics: CacheLine<Statistics>,
     io_ratio: AtomicU8,
     /// Locked for the whole of a start, so that no task is accepted before a thread exists.
     launch: Mutex<Option<Launch>>,
@@ -64,6 +66,7 @@ impl SingleThreadEventExecutor {
             rejection_policy: settings.rejection_policy,
             error_pause: settings.error_pause,
             termination,
+            statistics: CacheLine::default(),
             io_ratio: AtomicU8::new(settings.io_ratio),
             launch: Mutex::new(launch),
             parent: OnceLock::new(),

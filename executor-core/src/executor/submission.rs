@@ -43,14 +43,23 @@ impl SingleThreadEventExecutor {
         match self.local() {
             Some(local) => match local.admit(bound) {
                 Ok(()) => local.push_task(bind(value)),
-                Err(error) => return Err(Rejected::new(error, value)),
+                Err(error) => return Err(self.reject(error, value, bound)),
             },
             None => match self.reserve(bound) {
                 Ok(inbox) => inbox.push_task(bind(value), deadline),
-                Err(error) => return Err(Rejected::new(error, value)),
+                Err(error) => return Err(self.reject(error, value, bound)),
             },
         }
         Ok(())
+    }
+
+    /// The library's own messages, which ignore the bound, do not count as rejections.
+    #[cold]
+    pub(crate) fn reject<T>(&self, error: Error, value: T, bound: Bound) -> Rejected<T> {
+        if bound == Bound::Enforce {
+            self.statistics().count_rejection();
+        }
+        Rejected::new(error, value)
     }
 
     #[inline]

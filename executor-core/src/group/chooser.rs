@@ -1,5 +1,5 @@
-use crate::SingleThreadEventExecutor;
 use crate::sync::{Arc, AtomicU64, AtomicUsize, Ordering};
+use crate::{EventExecutor, SingleThreadEventExecutor};
 
 /// Decides which executor of a group gets the next piece of work.
 pub trait EventExecutorChooser: Send + Sync {
@@ -32,5 +32,25 @@ pub struct GenericChooser(AtomicU64);
 impl EventExecutorChooser for GenericChooser {
     fn choose(&self, executors: &[SingleThreadEventExecutor]) -> usize {
         (self.0.fetch_add(1, Ordering::Relaxed) % executors.len() as u64) as usize
+    }
+}
+
+/// Picks the executor with the least load, and takes turns among equals.
+///
+/// The load is the queued tasks and the [standing load](crate::LocalExecutor::set_standing_load),
+/// which for an I/O loop is its channels. A connection on its way to a loop is such a task, so a
+/// burst of them is spread too. It evens out connections of unequal lifetimes, where round robin
+/// may pile the long ones on a few loops, and costs a look at every executor for each choice.
+#[derive(Debug, Default)]
+pub struct LeastLoadedChooser(AtomicUsize);
+
+impl EventExecutorChooser for LeastLoadedChooser {
+    fn choose(&self, executors: &[SingleThreadEventExecutor]) -> usize {
+        let first = self.0.fetch_add(1, Ordering::Relaxed) % executors.len();
+        let load = |&index: &usize| {
+            let executor = &executors[index];
+            executor.pending_tasks() as u64 + executor.statistics().standing_load.get()
+        };
+        (first..executors.len()).chain(0..first).min_by_key(load).unwrap_or(first)
     }
 }

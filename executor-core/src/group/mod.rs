@@ -5,7 +5,9 @@ mod event_executor_group;
 mod handle;
 mod multithread;
 
-pub use self::chooser::{EventExecutorChooser, GenericChooser, PowerOfTwoChooser};
+pub use self::chooser::{
+    EventExecutorChooser, GenericChooser, LeastLoadedChooser, PowerOfTwoChooser,
+};
 pub use self::event_executor_group::EventExecutorGroup;
 pub use self::handle::GroupHandle;
 pub(crate) use self::handle::Membership;

@@ -37,7 +37,7 @@ impl LocalExecutor {
     #[inline]
     pub fn execute<F: FnOnce() + 'static>(&self, task: F) -> Result<(), Rejected<F>> {
         if let Err(error) = self.admit(Bound::Enforce) {
-            return Err(Rejected::new(error, task));
+            return Err(self.handle().reject(error, task, Bound::Enforce));
         }
         self.push_task(|_| task());
         Ok(())

@@ -107,6 +107,7 @@ impl LocalExecutor {
     }
 
     pub(crate) fn note_panic(&self, error: &Error) {
+        self.count_panic();
         self.0.panic.set(self.take_panic().or_else(|| Some(error.clone())));
     }
 

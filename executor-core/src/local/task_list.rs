@@ -27,7 +27,7 @@ impl LocalExecutor {
     {
         match self.admit(Bound::Enforce) {
             Ok(()) => Ok(self.push_tail_task(task)),
-            Err(error) => Err(Rejected::new(error, task)),
+            Err(error) => Err(self.handle().reject(error, task, Bound::Enforce)),
         }
     }
 

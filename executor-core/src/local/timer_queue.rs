@@ -45,6 +45,11 @@ impl<T> TimerQueue<T> {
         self.next_sequence += 1;
     }
 
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.timers.len()
+    }
+
     pub(super) fn get_mut(&mut self, key: Key) -> Option<&mut T> {
         self.timers.get_mut(key)
     }

@@ -3,6 +3,7 @@
 use std::task::Waker;
 use std::time::Duration;
 
+use super::timer_queue::TimerQueue;
 use super::{Key, LocalExecutor};
 use crate::task::InlineFn;
 use crate::time::{Cadence, Tick};
@@ -69,7 +70,7 @@ impl LocalExecutor {
     ///
     /// A one-shot timer can be cancelled until it begins; a periodic one also from its own task.
     pub fn cancel_timer(&self, id: TimerId) -> bool {
-        let action = self.0.timers.borrow_mut().remove(id.0);
+        let action = self.change_timers(|timers| timers.remove(id.0));
         action.map(unwind::discard).is_some()
     }
 
@@ -122,7 +123,16 @@ impl LocalExecutor {
     #[inline]
     fn set_timer(&self, deadline: Tick, action: Action) -> Result<TimerId> {
         self.ensure_open()?;
-        Ok(TimerId(self.0.timers.borrow_mut().insert(deadline, action)))
+        Ok(TimerId(self.change_timers(|timers| timers.insert(deadline, action))))
+    }
+
+    /// For whatever changes their number, which is published.
+    #[inline]
+    fn change_timers<T>(&self, change: impl FnOnce(&mut TimerQueue<Action>) -> T) -> T {
+        let mut timers = self.0.timers.borrow_mut();
+        let outcome = change(&mut timers);
+        self.handle().statistics().timers.set(timers.len());
+        outcome
     }
 
     #[inline]
@@ -146,12 +156,10 @@ impl LocalExecutor {
     }
 
     fn fire_timer(&self, key: Key) {
-        let mut timers = self.0.timers.borrow_mut();
-        let action = match timers.get_mut(key) {
+        let action = self.change_timers(|timers| match timers.get_mut(key) {
             Some(Action::Repeat(periodic)) => Some(Action::Repeat(periodic.take())),
             _ => timers.remove(key),
-        };
-        drop(timers);
+        });
         match action {
             Some(Action::Call(task)) => task.call(),
             Some(Action::Wake(waker)) => waker.wake(),
@@ -177,7 +185,7 @@ impl LocalExecutor {
 
     /// Returns how many there were.
     pub(super) fn cancel_all_timers(&self) -> usize {
-        let actions = self.0.timers.borrow_mut().take_all();
+        let actions = self.change_timers(TimerQueue::take_all);
         let count = actions.len();
         for action in actions {
             match action {

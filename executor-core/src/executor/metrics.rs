@@ -1,0 +1,184 @@
+//! The figures that a loop publishes.
+//!
+//! They order nothing, so they are the standard library's relaxed atomics even in a model. They
+//! follow real time, whatever clock the executor has.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use crate::{EventExecutor, ExecutorState, LocalExecutor, SingleThreadEventExecutor};
+
+/// What an executor is doing, and has done since it was built.
+///
+/// Each figure is current, but they are not all read at one instant. Totals never fall.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ExecutorMetrics {
+    /// Where it is in its life.
+    pub state: ExecutorState,
+    /// The tasks that wait to run.
+    pub queued_tasks: usize,
+    /// The timers that are set. One that another thread set counts as a task until the loop wakes.
+    pub timers: usize,
+    /// The time spent working. It goes on growing while the loop is stuck.
+    pub busy: Duration,
+    /// The time spent waiting for work, or without a thread.
+    pub idle: Duration,
+    /// How many waits for work have ended.
+    pub wake_ups: u64,
+    /// How many panics it has caught.
+    pub panics: u64,
+    /// How many tasks it has refused, because its queue was full or it had shut down.
+    pub rejections: u64,
+}
+
+/// A number that one thread changes, with no read-modify-write, and any thread reads.
+#[doc(hidden)]
+#[derive(Debug, Default)]
+pub struct Figure(AtomicU64);
+
+impl Figure {
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn set(&self, value: usize) {
+        self.0.store(value as u64, Relaxed);
+    }
+
+    #[inline]
+    pub fn add(&self, amount: usize) {
+        self.0.store(self.get().wrapping_add(amount as u64), Relaxed);
+    }
+
+    pub fn subtract(&self, amount: usize) {
+        self.0.store(self.get().saturating_sub(amount as u64), Relaxed);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Statistics {
+    pub(crate) timers: Figure,
+    pub(crate) standing_load: Figure,
+    pub(crate) panics: Figure,
+    wake_ups: Figure,
+    rejections: AtomicU64,
+    time: TimeSheet,
+}
+
+impl Statistics {
+    pub(super) fn thread_started(&self) {
+        self.time.turn_to(BUSY);
+    }
+
+    /// The loop is about to wait, or has ended.
+    #[inline]
+    pub(super) fn fell_idle(&self) {
+        self.time.turn_to(IDLE);
+    }
+
+    #[inline]
+    pub(super) fn woke_up(&self) {
+        self.time.turn_to(BUSY);
+        self.wake_ups.add(1);
+    }
+
+    /// For any thread.
+    #[cold]
+    pub(crate) fn count_rejection(&self) {
+        self.rejections.fetch_add(1, Relaxed);
+    }
+}
+
+const IDLE: u64 = 0;
+const BUSY: u64 = 1;
+
+/// Splits the time since `origin` into idle and busy, in nanoseconds.
+struct TimeSheet {
+    origin: Instant,
+    /// Which of the two totals is growing, in the lowest bit, and above it the other one. That
+    /// gives a reader both, however long ago the loop last wrote.
+    word: AtomicU64,
+    /// A reader may see the word just before it turns, and overshoot. The next must not report less.
+    reported: [AtomicU64; 2],
+}
+
+impl TimeSheet {
+    #[inline]
+    fn turn_to(&self, growing: u64) {
+        let word = self.word.load(Relaxed);
+        if word & 1 != growing {
+            self.word.store(self.growing_total(word) << 1 | growing, Relaxed);
+        }
+    }
+
+    #[inline]
+    fn growing_total(&self, word: u64) -> u64 {
+        (self.origin.elapsed().as_nanos() as u64).saturating_sub(word >> 1)
+    }
+
+    /// Idle, and busy.
+    fn read(&self) -> [Duration; 2] {
+        let word = self.word.load(Relaxed);
+        [IDLE, BUSY].map(|kind| {
+            let total = if word & 1 == kind { self.growing_total(word) } else { word >> 1 };
+            Duration::from_nanos(self.reported[kind as usize].fetch_max(total, Relaxed).max(total))
+        })
+    }
+}
+
+impl Default for TimeSheet {
+    fn default() -> Self {
+        Self { origin: Instant::now(), word: AtomicU64::new(IDLE), reported: Default::default() }
+    }
+}
+
+impl SingleThreadEventExecutor {
+    /// A snapshot of its figures. Any thread may take one, even while the loop is stuck, and the
+    /// loop is not woken.
+    ///
+    /// ```
+    /// use nioxide_executor_core::{DefaultEventExecutorGroup, EventExecutor, EventExecutorGroup};
+    ///
+    /// let group = DefaultEventExecutorGroup::new(1)?;
+    /// assert!(group.submit(|| panic!("oops")).wait().is_err());
+    /// assert_eq!(group.next().as_executor().metrics().panics, 1);
+    /// # Ok::<(), nioxide_executor_core::Error>(())
+    /// ```
+    pub fn metrics(&self) -> ExecutorMetrics {
+        let statistics = self.statistics();
+        let [idle, busy] = statistics.time.read();
+        ExecutorMetrics {
+            state: self.state(),
+            queued_tasks: self.pending_tasks(),
+            timers: statistics.timers.get() as usize,
+            busy,
+            idle,
+            wake_ups: statistics.wake_ups.get(),
+            panics: statistics.panics.get(),
+            rejections: statistics.rejections.load(Relaxed),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn statistics(&self) -> &Statistics {
+        &self.0.statistics.0
+    }
+}
+
+impl LocalExecutor {
+    /// Says how much work stays on this loop besides its tasks, for the
+    /// [`LeastLoadedChooser`](crate::LeastLoadedChooser). This is for drivers: an I/O loop gives
+    /// the number of its channels.
+    pub fn set_standing_load(&self, load: usize) {
+        self.handle().statistics().standing_load.set(load);
+    }
+
+    /// Counts a panic that an upper layer has caught by itself.
+    #[doc(hidden)]
+    pub fn count_panic(&self) {
+        self.handle().statistics().panics.add(1);
+    }
+}
