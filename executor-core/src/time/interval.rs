@@ -11,7 +11,7 @@ use crate::{Result, Sleep, sleep};
 /// Ticks at a fixed rate, first after one `period`. A zero period is an error.
 ///
 /// Each deadline derives from the one before, so lateness does not add up, and ticks that were
-/// missed come back to back. The ticks are [`sleep`]s, so they need a loop.
+/// missed come back to back. The ticks are [`sleep`]s, so they work on any runtime.
 pub fn interval(period: Duration) -> Result<Interval> {
     Cadence::FixedRate(period).checked()?;
     Ok(Interval { next: sleep(period), period })
@@ -30,7 +30,7 @@ pub struct Interval {
 impl Interval {
     /// Waits for the next tick. Dropping the future loses none.
     ///
-    /// It fails off any loop, and once the loop has shut down.
+    /// It fails once the loop that polls it has shut down.
     pub async fn tick(&mut self) -> Result<Instant> {
         poll_fn(|cx| self.poll_tick(cx)).await
     }

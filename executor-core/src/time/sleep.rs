@@ -1,16 +1,26 @@
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::sync::LazyLock;
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use super::Tick;
-use crate::{Error, ErrorKind, LocalExecutor, Result, SingleThreadEventExecutor, TimerId};
+use crate::{
+    DefaultEventExecutor, EventExecutor, ExecutorBuilder, LocalExecutor, PromiseFuture, Result,
+    SingleThreadEventExecutor, TimerId,
+};
 
-/// Waits for `delay` on the loop that polls it. It always yields to the loop at least once.
+/// Keeps time for sleeps that are polled off any loop. Its thread starts with the first of them.
+static TIMEKEEPER: LazyLock<Result<DefaultEventExecutor>> = LazyLock::new(|| {
+    DefaultEventExecutor::with_settings(&ExecutorBuilder::new().thread_name("timer"))
+});
+
+/// Waits for `delay`, on any runtime.
+///
+/// On a loop it uses that loop's clock and timers, yields to it at least once, and fails if the
+/// loop shuts down first. Elsewhere one thread keeps time for the whole process; it starts on first
+/// use, and wakes only for a deadline.
 ///
 /// The delay counts from this call if that is on a loop, and otherwise from the first poll.
-///
-/// The future fails if it is polled off any loop, or if the loop shuts down first. On another
-/// runtime, await [`EventExecutor::schedule`](crate::EventExecutor::schedule) instead.
 pub fn sleep(delay: Duration) -> Sleep {
     let deadline = match LocalExecutor::current() {
         Some(local) => Deadline::At(local.now().checked_add(delay)),
@@ -19,7 +29,7 @@ pub fn sleep(delay: Duration) -> Sleep {
     Sleep { deadline, timer: None }
 }
 
-/// Waits until the loop's clock reaches `deadline`; otherwise like [`sleep`].
+/// Waits until the clock reaches `deadline`; otherwise like [`sleep`].
 pub fn sleep_until(deadline: Instant) -> Sleep {
     Sleep { deadline: Deadline::At(Some(deadline)), timer: None }
 }
@@ -29,7 +39,13 @@ pub fn sleep_until(deadline: Instant) -> Sleep {
 #[must_use = "a sleep does nothing unless it is awaited"]
 pub struct Sleep {
     deadline: Deadline,
-    timer: Option<(SingleThreadEventExecutor, TimerId)>,
+    timer: Option<Timer>,
+}
+
+#[derive(Debug)]
+enum Timer {
+    OnLoop(SingleThreadEventExecutor, TimerId),
+    WithTimekeeper(PromiseFuture<()>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,18 +63,38 @@ impl Sleep {
         passed
     }
 
-    fn deadline_on(&mut self, local: &LocalExecutor) -> Tick {
+    fn fix_deadline(&mut self, now: impl FnOnce() -> Instant) -> Option<Instant> {
         let instant = match self.deadline {
-            Deadline::AfterFirstPoll(delay) => local.now().checked_add(delay),
+            Deadline::AfterFirstPoll(delay) => now().checked_add(delay),
             Deadline::At(instant) => instant,
         };
         self.deadline = Deadline::At(instant);
-        instant.map_or(Tick::NEVER, |instant| local.timeline().tick_of(instant))
+        instant
+    }
+
+    fn poll_off_loop(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        loop {
+            if let Some(Timer::WithTimekeeper(timer)) = &mut self.timer {
+                let outcome = ready!(Pin::new(timer).poll(cx));
+                self.timer = None;
+                return Poll::Ready(outcome);
+            }
+            self.cancel_timer();
+            let now = Instant::now();
+            let delay =
+                self.fix_deadline(|| now).map_or(Duration::MAX, |it| it.duration_since(now));
+            let timekeeper = TIMEKEEPER.as_ref().map_err(Clone::clone)?;
+            self.timer = Some(Timer::WithTimekeeper(timekeeper.schedule(delay, || ())));
+        }
     }
 
     fn cancel_timer(&mut self) {
-        if let Some((executor, timer)) = self.timer.take() {
-            executor.tidy_up(move |local| _ = local.cancel_timer(timer));
+        match self.timer.take() {
+            Some(Timer::OnLoop(executor, timer)) => {
+                executor.tidy_up(move |local| _ = local.cancel_timer(timer));
+            }
+            Some(Timer::WithTimekeeper(timer)) => _ = timer.cancel(),
+            None => {}
         }
     }
 }
@@ -67,12 +103,10 @@ impl Future for Sleep {
     type Output = Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        let Some(local) = LocalExecutor::current() else {
-            let message = "a sleep, timeout or interval was polled on a thread that runs no loop";
-            return Poll::Ready(Err(Error::new(ErrorKind::InvalidState, message)));
-        };
-        let deadline = self.deadline_on(&local);
-        if let Some((executor, timer)) = &self.timer
+        let Some(local) = LocalExecutor::current() else { return self.poll_off_loop(cx) };
+        let instant = self.fix_deadline(|| local.now());
+        let deadline = instant.map_or(Tick::NEVER, |instant| local.timeline().tick_of(instant));
+        if let Some(Timer::OnLoop(executor, timer)) = &self.timer
             && executor == local.handle()
         {
             if local.replace_timer_waker(*timer, cx.waker()) {
@@ -83,10 +117,10 @@ impl Future for Sleep {
                 return Poll::Ready(Ok(()));
             }
         }
-        // A timer that is left belongs to a loop from which this future has moved.
+        // A timer that is left belongs to a thread from which this future has moved.
         self.cancel_timer();
         let timer = local.wake_at(deadline, cx.waker().clone())?;
-        self.timer = Some((local.handle().clone(), timer));
+        self.timer = Some(Timer::OnLoop(local.handle().clone(), timer));
         Poll::Pending
     }
 }

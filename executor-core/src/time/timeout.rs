@@ -9,7 +9,7 @@ use crate::{Error, ErrorKind, Result, Sleep, sleep};
 /// Gives `future` until `limit` to finish, and then fails with [`ErrorKind::TimedOut`].
 ///
 /// An output that is ready wins over a deadline that has passed. The limit is a [`sleep`], so it
-/// needs a loop.
+/// works on any runtime.
 pub fn timeout<F: IntoFuture>(limit: Duration, future: F) -> Timeout<F::IntoFuture> {
     Timeout { future: future.into_future(), expiry: sleep(limit), limit }
 }

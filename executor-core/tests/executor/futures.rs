@@ -138,9 +138,34 @@ fn a_sleep_counts_from_its_creation_and_ends_on_time() {
 }
 
 #[test]
-fn a_sleep_fails_off_a_loop_and_follows_its_future_to_another() {
-    assert_eq!(ready(sleep(ZERO)).unwrap_err().kind(), ErrorKind::InvalidState);
+fn sleeps_timeouts_and_intervals_work_off_any_loop() {
+    struct Signal(std::sync::mpsc::Sender<()>);
 
+    impl std::task::Wake for Signal {
+        fn wake(self: std::sync::Arc<Self>) {
+            _ = self.0.send(());
+        }
+    }
+
+    let began = std::time::Instant::now();
+    let mut waits = std::pin::pin!(async {
+        sleep(ms(2)).await.unwrap();
+        let expired = timeout(ms(2), sleep(std::time::Duration::MAX)).await;
+        assert_eq!(expired.unwrap_err().kind(), ErrorKind::TimedOut);
+        let mut ticks = interval(ms(2)).unwrap();
+        let (first, second) = (ticks.tick().await.unwrap(), ticks.tick().await.unwrap());
+        assert_eq!(second - first, ms(2));
+    });
+    let (signal, woken) = std::sync::mpsc::channel();
+    let waker = Waker::from(std::sync::Arc::new(Signal(signal)));
+    while waits.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
+        woken.recv_timeout(PATIENCE).unwrap();
+    }
+    assert!(began.elapsed() >= ms(8), "a timer fired early");
+}
+
+#[test]
+fn a_sleep_follows_its_future_to_another_loop() {
     let (first, second) = (EmbeddedEventExecutor::new(), EmbeddedEventExecutor::new());
     let mut moving = sleep(HOUR);
     let mut cx = Context::from_waker(Waker::noop());
