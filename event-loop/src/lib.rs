@@ -70,8 +70,9 @@
 //!
 //! # Memory
 //!
-//! Receive buffers belong to the loop, which keeps at most 5 MiB of them and allocates none once
-//! warm. An idle socket costs it 64 bytes or less.
+//! Receive buffers belong to the loop, which allocates none once warm. On mio it keeps at most
+//! 5 MiB of them, and an idle socket costs it 64 bytes or less. On io_uring it keeps at most 10 MiB
+//! besides [those that the kernel reads into](EventLoopGroupBuilder::max_receive_buffers).
 
 mod backend;
 mod budget;
