@@ -76,10 +76,11 @@ impl InboundHandler for Checker {
         }
         if self.rng.one_in(4) {
             let pause = ctx.pause_reading();
-            ctx.schedule(self.rng.micros(2000), move |_, _| {
+            // A loop that is ending refuses the timer, which ends the pause at once.
+            _ = ctx.schedule(self.rng.micros(2000), move |_, _| {
                 drop(pause);
                 Ok(())
-            })?;
+            });
         }
         Ok(())
     }
