@@ -117,7 +117,12 @@ fn messages_that_have_been_sent_cost_no_byte_and_no_promise() {
             let written = messages.clone().map(|bytes| send(&channel, bombs.message(bytes)));
             assert_receives(&peer, &messages.concat());
             written.into_iter().for_each(done);
-            bombs.assert_all_dropped();
+            // A lone write without a promise takes another way.
+            for bytes in messages {
+                channel.writer::<Bytes>().write_and_flush(bombs.message(bytes.clone())).unwrap();
+                assert_receives(&peer, &bytes);
+                bombs.assert_all_dropped();
+            }
             assert_echoes(&peer);
         });
     });
