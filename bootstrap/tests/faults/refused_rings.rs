@@ -117,7 +117,7 @@ fn on_a_kernel_that_is_too_old_for_its_flags() {
 }
 
 #[test]
-fn when_locked_memory_runs_out_after_some_of_its_loops() {
+fn when_locked_memory_runs_out() {
     on_uring(|| {
         const LOOPS: usize = 32;
         limit_locked_memory(1 << 20);

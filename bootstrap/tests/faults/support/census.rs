@@ -5,7 +5,7 @@ use std::{fs, thread};
 
 use super::*;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub(crate) struct Census {
     descriptors: usize,
     threads: usize,
@@ -17,10 +17,14 @@ impl Census {
         Self { descriptors, threads: threads().len() }
     }
 
-    /// A thread outlives its loop's termination future by a moment, so this waits.
+    /// A thread outlives its loop's termination future by a moment, so this waits. For the same
+    /// reason `self` may have counted one that was ending.
     #[track_caller]
     pub(crate) fn assert_restored(&self) {
-        let is_restored = comes_true(|| Self::take() == *self);
+        let is_restored = comes_true(|| {
+            let now = Self::take();
+            now.descriptors == self.descriptors && now.threads <= self.threads
+        });
         assert!(is_restored, "{self:?} has become {:?}", Self::take());
     }
 }
