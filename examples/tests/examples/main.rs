@@ -1,5 +1,6 @@
 //! Runs every example.
 
+mod axum_router;
 mod command_line;
 mod echo_server;
 mod framed_echo;
