@@ -32,9 +32,7 @@ impl<F: Future + 'static> rt::Executor<F> for HyperExecutor {
     }
 }
 
-/// Times hyper's sleeps on the loop that polls them, by that loop's clock.
-///
-/// On a thread that runs no loop a sleep logs an error and ends at once.
+/// Times hyper's sleeps with [`sleep`](executor::sleep): on the loop that polls them, if any.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct HyperTimer;
 
