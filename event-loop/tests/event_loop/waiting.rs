@@ -2,11 +2,12 @@ use std::io;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use nioxide_event_loop::{EventExecutor, NioEventLoopGroup, Select, Turn};
+use nioxide_event_loop::{EventExecutor, EventLoop, NioEventLoopGroup, Select, Turn};
 
 use crate::support::*;
 
 on_each_backend! {
+    a_timer_under_a_millisecond_is_neither_early_nor_a_spin,
     no_task_is_stranded_as_the_loop_falls_asleep,
     a_task_ends_the_wait_for_a_distant_timer,
 }
@@ -57,18 +58,17 @@ fn a_task_ends_the_wait_for_a_distant_timer(on: Backend) {
     assert!(timers.iter().all(|timer| !timer.is_done()));
 }
 
-#[test]
-fn a_timer_under_a_millisecond_is_neither_early_nor_a_spin() {
-    const ROUNDS: usize = 100;
+fn a_timer_under_a_millisecond_is_neither_early_nor_a_spin(on: Backend) {
+    const ROUNDS: u64 = 100;
 
-    let (test, selectors) = TestLoop::observed();
+    let test = TestLoop::on(on);
     let delay = Duration::from_micros(900);
     for _ in 0..ROUNDS {
         let start = Instant::now();
         assert!(finish(test.event_loop.schedule(delay, move || start.elapsed())).unwrap() >= delay);
     }
-    let record = selectors.record();
-    assert!(record.selects.len() <= 8 * ROUNDS, "{} selects", record.selects.len());
+    let wake_ups = test.event_loop.metrics().wake_ups;
+    assert!(wake_ups <= 8 * ROUNDS, "{wake_ups} wake-ups");
 }
 
 #[test]
