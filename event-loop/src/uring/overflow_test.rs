@@ -64,6 +64,11 @@ fn turn_until(backend: &UringBackend, holds: impl Fn() -> bool) {
 /// Fills the completion queue with cancellations that find nothing.
 fn flood(backend: &UringBackend) {
     (0..FLOOD).for_each(|_| backend.io.reactor.borrow_mut().ring.cancel_poll(u32::MAX));
+    enter_without_reaping(backend);
+}
+
+fn enter_without_reaping(backend: &UringBackend) {
+    backend.io.reactor.borrow_mut().ring.enter(Some(Duration::ZERO)).unwrap();
 }
 
 /// The kernel ends every multishot operation that finds the queue full.
@@ -95,6 +100,7 @@ fn receives_accepts_and_wake_ups_go_on_after_an_overflow() {
             client.write_all(&[round as u8]).unwrap();
             let _newcomer = TcpStream::connect(address).unwrap();
             doorbell.signal();
+            enter_without_reaping(&backend);
             let counts = || [owner.bytes.borrow().len(), owner.accepted.borrow().len()];
             turn_until(&backend, || counts() == [round; 2]);
 
