@@ -3,11 +3,13 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 use std::time::Duration;
 
+use nioxide_bootstrap::Server;
 use nioxide_bootstrap::prelude::*;
 use nioxide_handlers::{LengthField, LengthFieldCodec};
+use nioxide_test_support::on_each_backend;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -36,56 +38,96 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// What a one-loop server allocates while 8 clients each have `message` echoed 200 times, after as
-/// many rounds of warming up.
-fn allocations_once_warm<P: IntoPipeline + 'static>(
-    message: &[u8],
-    build: fn(Pipeline) -> P,
-) -> u64 {
-    let group = NioEventLoopGroup::new(1).unwrap();
-    let bootstrap = ServerBootstrap::with_group(&group).child_handler(build);
-    let server = bootstrap.bind("127.0.0.1:0").wait_timeout(PATIENCE).unwrap();
-    let connect = |_| TcpStream::connect(server.local_addr().unwrap()).unwrap();
-    let clients: Vec<_> = (0..8).map(connect).collect();
-    clients.iter().for_each(|client| client.set_read_timeout(Some(PATIENCE)).unwrap());
-
-    let mut reply = vec![0; message.len()];
-    let mut count_after_rounds = || {
-        for _ in 0..200 {
-            clients.iter().for_each(|mut client| client.write_all(message).unwrap());
-            clients.iter().for_each(|mut client| client.read_exact(&mut reply).unwrap());
-            assert_eq!(reply, message);
-        }
-        group.submit(|| ALLOCATIONS.get()).wait_timeout(PATIENCE).unwrap()
-    };
-    // Twice, because asking for the count warms the task queue.
-    let (_, warm) = (count_after_rounds(), count_after_rounds());
-    count_after_rounds() - warm
+/// A server with one loop.
+struct Site {
+    group: IoEventLoopGroup,
+    server: Server,
 }
 
-#[test]
-fn an_echo_allocates_nothing() {
-    for size in [1, 64, 1500, 16 << 10] {
-        let echo = |pipeline: Pipeline| pipeline.on_read(|ctx, bytes| ctx.write_and_flush(bytes));
-        assert_eq!(allocations_once_warm(&vec![7; size], echo), 0, "{size} bytes");
+impl Site {
+    fn new<P: IntoPipeline + 'static>(backend: Backend, build: fn(Pipeline) -> P) -> Self {
+        let group = IoEventLoopGroup::new(backend, 1).unwrap();
+        let bootstrap = ServerBootstrap::with_group(&group).child_handler(build);
+        let server = bootstrap.bind("127.0.0.1:0").wait_timeout(PATIENCE).unwrap();
+        Self { group, server }
+    }
+
+    fn connect(&self) -> TcpStream {
+        let client = TcpStream::connect(self.server.local_addr().unwrap()).unwrap();
+        client.set_read_timeout(Some(PATIENCE)).unwrap();
+        client
+    }
+
+    /// What the loop allocates during `work`, once its pools and queues have stopped growing. How
+    /// soon that is depends on how the kernel batches, so this is the least of several passes.
+    fn allocations_once_warm(&self, mut work: impl FnMut()) -> u64 {
+        let count = || self.group.submit(|| ALLOCATIONS.get()).wait_timeout(PATIENCE).unwrap();
+        let pass = |_| {
+            let before = count();
+            work();
+            count() - before
+        };
+        (0..16).map(pass).min().unwrap()
+    }
+
+    /// For 8 clients that each have `message` echoed 25 times.
+    fn allocations_for_echoes_of(&self, message: &[u8]) -> u64 {
+        let clients = [(); 8].map(|()| self.connect());
+        let mut reply = vec![0; message.len()];
+        self.allocations_once_warm(|| {
+            for _ in 0..25 {
+                clients.iter().for_each(|mut client| client.write_all(message).unwrap());
+                clients.iter().for_each(|mut client| client.read_exact(&mut reply).unwrap());
+                assert_eq!(reply, message);
+            }
+        })
     }
 }
 
-#[test]
-fn pipelined_frames_allocate_nothing() {
-    let echo = |pipeline: Pipeline| {
+fn echo(pipeline: Pipeline) -> Pipeline<Infallible> {
+    pipeline.on_read(|ctx, bytes| ctx.write_and_flush(bytes))
+}
+
+on_each_backend!(
+    an_echo_allocates_nothing,
+    pipelined_frames_allocate_nothing,
+    a_connection_costs_five_allocations,
+    the_count_sees_a_handler_that_allocates,
+);
+
+fn an_echo_allocates_nothing(backend: Backend) {
+    for size in [1, 64, 1500, 16 << 10] {
+        let allocations = Site::new(backend, echo).allocations_for_echoes_of(&vec![7; size]);
+        assert_eq!(allocations, 0, "{size} bytes");
+    }
+}
+
+fn pipelined_frames_allocate_nothing(backend: Backend) {
+    let echo_frames = |pipeline: Pipeline| {
         let codec = LengthFieldCodec::new(LengthField::U32);
         pipeline.codec(codec).on_read(|ctx, frame| ctx.write_and_flush(frame))
     };
     for (count, size) in [(32, 64_u32), (1, 64), (12, 1500)] {
-        let frame = [&size.to_be_bytes()[..], &vec![7; size as usize]].concat();
-        assert_eq!(allocations_once_warm(&frame.repeat(count), echo), 0, "{count} of {size} bytes");
+        let frames = [&size.to_be_bytes()[..], &vec![7; size as usize]].concat().repeat(count);
+        let allocations = Site::new(backend, echo_frames).allocations_for_echoes_of(&frames);
+        assert_eq!(allocations, 0, "{count} of {size} bytes");
     }
 }
 
-#[test]
-fn the_count_sees_a_handler_that_allocates() {
+/// The channel's two faces and its handler, and until it is registered, its socket and a promise.
+fn a_connection_costs_five_allocations(backend: Backend) {
+    let site = Site::new(backend, echo);
+    let visit = |_| {
+        let mut client = site.connect();
+        client.write_all(b"hello").unwrap();
+        client.shutdown(Shutdown::Write).unwrap();
+        assert_eq!(std::io::read_to_string(client).unwrap(), "hello");
+    };
+    assert_eq!(site.allocations_once_warm(|| (0..10).for_each(visit)), 10 * 5);
+}
+
+fn the_count_sees_a_handler_that_allocates(backend: Backend) {
     let copy =
         |pipeline: Pipeline| pipeline.on_read(|ctx, bytes| ctx.write_and_flush(bytes.to_vec()));
-    assert_eq!(allocations_once_warm(&[7; 64], copy), 8 * 200);
+    assert_eq!(Site::new(backend, copy).allocations_for_echoes_of(&[7; 64]), 8 * 25);
 }

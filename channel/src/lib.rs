@@ -58,6 +58,7 @@ mod embedded;
 mod handle;
 mod handler;
 mod pipeline;
+mod rarely;
 mod settings;
 mod sync;
 mod transport;

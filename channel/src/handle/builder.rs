@@ -56,7 +56,7 @@ pub struct ChannelBuilder<In = Bytes, Out = Bytes> {
     attributes: Attributes,
     socket: Option<Socket>,
     connect_from: Option<Address>,
-    local_addr: Option<Address>,
+    local_addr: Option<Arc<Address>>,
     peer_addr: Option<Address>,
     parent: Option<Channel>,
     head: PhantomData<fn(Out) -> In>,
@@ -80,7 +80,7 @@ impl ChannelBuilder<Bytes, Bytes> {
 
     pub(crate) fn accepted(
         socket: Option<Socket>,
-        local_addr: Option<Address>,
+        local_addr: Option<Arc<Address>>,
         peer_addr: Option<Address>,
         parent: Option<Channel>,
     ) -> Self {
@@ -145,6 +145,7 @@ impl<In: 'static, Out: 'static> ChannelBuilder<In, Out> {
     ) -> Self {
         let fault = addresses.as_ref().err().cloned();
         let (local_addr, peer_addr) = addresses.unwrap_or_default();
+        let local_addr = local_addr.map(Arc::new);
         Self { socket: Some(socket), local_addr, peer_addr, fault, ..Self::new(kind) }
     }
 

@@ -47,7 +47,7 @@ impl Channel {
 
     /// Its own address, once it is bound or connected.
     pub fn local_addr(&self) -> Option<Address> {
-        self.guarded().local_addr.clone()
+        self.guarded().local_addr.as_deref().cloned()
     }
 
     /// The peer's address, once it is connected.

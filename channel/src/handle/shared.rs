@@ -41,7 +41,8 @@ pub(crate) enum Kind {
 pub(crate) struct Guarded {
     pub(crate) config: ChannelConfig,
     pub(crate) attributes: Attributes,
-    pub(crate) local_addr: Option<Address>,
+    /// Shared, since a listener's connections nearly all have the same.
+    pub(crate) local_addr: Option<Arc<Address>>,
     pub(crate) peer_addr: Option<Address>,
     /// There until the first registration takes it.
     pub(crate) blueprint: Option<Box<Blueprint>>,

@@ -1,6 +1,6 @@
 //! The list of a channel's stages, and the ways into it from its two ends.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::iter::successors;
 use std::rc::Rc;
@@ -10,6 +10,7 @@ use super::hand_over::{Leaver, Succession};
 use super::stage::{Stage, StageId, StageState, Writes, typed};
 use super::{ChannelPromise, Event, MessageType, Operation, SizeHint, Stages};
 use crate::handler::default_size_hint;
+use crate::rarely::Rarely;
 use crate::transport::LocalChannel;
 
 #[derive(Default)]
@@ -21,8 +22,7 @@ pub(crate) struct Chain {
     pub(super) wants_events: Cell<bool>,
     pub(super) wants_operations: Cell<bool>,
     /// Edits that were accepted and are on their way to the head, oldest first.
-    #[expect(clippy::box_collection, reason = "most pipelines are never edited")]
-    pub(super) plans: RefCell<Option<Box<VecDeque<Plan>>>>,
+    pub(super) plans: Rarely<VecDeque<Plan>>,
     pub(super) leavers: Queue<Leaver>,
 }
 
@@ -66,13 +66,12 @@ impl Chain {
 
     /// The stages as they will be once every accepted edit has been applied.
     pub(super) fn planned(&self) -> Stages {
-        let latest = self.plans.borrow().as_ref().and_then(|it| Some(it.back()?.stages.clone()));
+        let latest = self.plans.peek().and_then(|it| Some(it.back()?.stages.clone()));
         latest.unwrap_or_else(|| self.stages().collect())
     }
 
     pub(super) fn planned_successions(&self) -> Vec<Succession> {
-        let plans = self.plans.borrow();
-        plans.as_ref().and_then(|it| Some(it.back()?.successions.clone())).unwrap_or_default()
+        self.plans.peek().and_then(|it| Some(it.back()?.successions.clone())).unwrap_or_default()
     }
 
     /// The stage at which operations from `anchor` start, or `Some(None)` for the head. `None` if

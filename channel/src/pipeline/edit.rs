@@ -157,7 +157,7 @@ impl<'a> Edit<'a> {
         check_types(self.channel, &stages)?;
         let number = chain.new_number();
         let plan = Plan { number, stages, successions };
-        chain.plans.borrow_mut().get_or_insert_default().push_back(plan);
+        chain.plans.make().push_back(plan);
         (self.launch)(Operation::Edit(number));
         Ok(())
     }

@@ -47,7 +47,9 @@ impl LocalChannel {
         let mut plans = self.chain.plans.take()?;
         let found = plans.iter().position(|plan| plan.number == number);
         let due: Vec<_> = plans.drain(..found.map_or(0, |index| index + 1)).collect();
-        self.chain.plans.replace(Some(plans).filter(|plans| !plans.is_empty()));
+        if !plans.is_empty() {
+            *self.chain.plans.make() = plans;
+        }
         due.into_iter().next_back()
     }
 

@@ -1,12 +1,13 @@
 //! A stage as its neighbours see it, with the handler's type erased.
 
 use std::any::{Any, TypeId, type_name};
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{Cell, RefMut};
 use std::rc::Rc;
 
 use super::cells::Link;
 use super::tasks::Tasks;
 use super::{AnyOutlet, ChannelPromise, Event, Operation};
+use crate::rarely::Rarely;
 use crate::transport::LocalChannel;
 
 pub(crate) trait Stage {
@@ -127,7 +128,7 @@ pub(crate) struct StageBase {
     pub(crate) retiring: Cell<bool>,
     pub(crate) before: Link<dyn Stage>,
     pub(crate) after: Link<dyn Stage>,
-    rare: RefCell<Option<Box<Rare>>>,
+    rare: Rarely<Rare>,
 }
 
 /// What most stages never need.
@@ -152,7 +153,7 @@ impl StageBase {
             retiring: Cell::new(false),
             before: Link::default(),
             after: Link::default(),
-            rare: RefCell::new(None),
+            rare: Rarely::default(),
         }
     }
 
@@ -173,12 +174,12 @@ impl StageBase {
     }
 
     pub(crate) fn rare(&self) -> RefMut<'_, Rare> {
-        RefMut::map(self.rare.borrow_mut(), |rare| &mut **rare.get_or_insert_default())
+        self.rare.make()
     }
 
     /// Looks into the rare part without creating it.
     pub(crate) fn peek_rare<T>(&self, look: impl FnOnce(&mut Rare) -> Option<T>) -> Option<T> {
-        look(self.rare.borrow_mut().as_mut()?)
+        look(&mut *self.rare.peek()?)
     }
 
     pub(crate) fn cancel_tasks(&self) {

@@ -3,6 +3,7 @@
 use std::cell::RefMut;
 use std::collections::VecDeque;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use nioxide_event_loop::executor::TimerId;
@@ -84,7 +85,7 @@ impl LocalChannel {
     }
 
     fn connector(&self) -> Option<RefMut<'_, Connector>> {
-        RefMut::filter_map(self.rare.borrow_mut(), |rare| rare.as_mut()?.connector.as_mut()).ok()
+        RefMut::filter_map(self.rare.peek()?, |rare| rare.connector.as_mut()).ok()
     }
 
     fn race(&self, addresses: Result<Vec<Address>>) {
@@ -187,7 +188,7 @@ impl LocalChannel {
         }
         let Some(promise) = self.stop_connecting() else { return };
         let mut guarded = self.handle.guarded();
-        (guarded.local_addr, guarded.peer_addr) = (local, Some(peer));
+        (guarded.local_addr, guarded.peer_addr) = (local.map(Arc::new), Some(peer));
         drop(guarded);
         self.handle.change_lifecycle(|it| it.advanced_to(Phase::Active));
         promise.complete(Ok(()));

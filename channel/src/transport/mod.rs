@@ -26,6 +26,7 @@ use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -39,9 +40,12 @@ pub(crate) use writing::backlog_error;
 
 use crate::handle::{Kind, Lifecycle};
 use crate::pipeline::{AnyOutlet, Chain, Event, MessageType, Operation, Outlet};
+use crate::rarely::Rarely;
 use crate::settings::Settings;
 use crate::unix::SocketFile;
-use crate::{Accepted, Channel, ChannelConfig, ChannelFuture, ChannelPromise, CloseReason};
+use crate::{
+    Accepted, Address, Channel, ChannelConfig, ChannelFuture, ChannelPromise, CloseReason,
+};
 
 pub(crate) struct LocalChannel {
     this: Weak<Self>,
@@ -59,7 +63,7 @@ pub(crate) struct LocalChannel {
     drain_holds: Cell<u32>,
     reading: reading::State,
     writing: writing::State,
-    rare: RefCell<Option<Box<Rare>>>,
+    rare: Rarely<Rare>,
 }
 
 /// Where input enters the pipeline.
@@ -82,6 +86,7 @@ struct Rare {
     account: Option<Rc<Account>>,
     drain: Option<Box<draining::Drain>>,
     accept_retry: Option<TimerId>,
+    last_dialled: Option<Arc<Address>>,
     /// Waits behind held input.
     read_error: Option<Error>,
     shutdown_promises: Vec<ChannelPromise>,
@@ -107,7 +112,7 @@ impl LocalChannel {
             drain_holds: Cell::new(0),
             reading: reading::State::default(),
             writing: writing::State::default(),
-            rare: RefCell::new(None),
+            rare: Rarely::default(),
         })
     }
 
@@ -264,12 +269,12 @@ impl LocalChannel {
     }
 
     fn rare(&self) -> RefMut<'_, Rare> {
-        RefMut::map(self.rare.borrow_mut(), |rare| &mut **rare.get_or_insert_default())
+        self.rare.make()
     }
 
     /// Looks into the rare part without creating it.
     #[inline]
     fn peek_rare<T>(&self, look: impl FnOnce(&mut Rare) -> Option<T>) -> Option<T> {
-        look(self.rare.borrow_mut().as_mut()?)
+        look(&mut *self.rare.peek()?)
     }
 }

@@ -1,6 +1,7 @@
 //! Getting a socket ready: creating it, its options, binding and accepting.
 
 use std::io;
+use std::sync::Arc;
 
 use nioxide_event_loop::seam::SocketKind;
 use nioxide_event_loop::{Error, ErrorKind, Result};
@@ -47,7 +48,7 @@ impl LocalChannel {
             self.backend().open(self.key.get(), socket, SocketKind::Listener).map_err(failed)?;
         }
         // First, so that a thread which finds the channel active finds its address too.
-        self.handle.guarded().local_addr = local;
+        self.handle.guarded().local_addr = local.map(Arc::new);
         if !self.is_stream() {
             self.handle.change_lifecycle(|it| it.advanced_to(Phase::Active));
             self.defer(Self::announce_active);
@@ -94,11 +95,18 @@ impl LocalChannel {
 
     /// What this listener's pipeline is to read for a connection that it has accepted.
     pub(super) fn child(&self, socket: Socket, peer: &SockAddr) -> Accepted {
-        let ask_the_kernel = || Address::from_socket(&socket.local_addr().ok()?);
-        let local =
-            self.handle.local_addr().filter(|it| !it.is_unspecified()).or_else(ask_the_kernel);
+        let own = self.handle.guarded().local_addr.clone();
+        let local = own.filter(|it| !it.is_unspecified()).or_else(|| self.address_dialled(&socket));
         let parent = Some(self.handle.clone());
         Accepted::accepted(Some(socket), local, Address::from_socket(peer), parent)
+    }
+
+    /// Which of the machine's addresses a wildcard listener's connection came to.
+    fn address_dialled(&self, socket: &Socket) -> Option<Arc<Address>> {
+        let address = Address::from_socket(&socket.local_addr().ok()?)?;
+        let last = &mut self.rare().last_dialled;
+        last.take_if(|last| **last != address);
+        Some(Arc::clone(last.get_or_insert_with(|| Arc::new(address))))
     }
 
     /// Takes on a socket that was accepted or adopted.

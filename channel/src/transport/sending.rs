@@ -63,16 +63,24 @@ impl LocalChannel {
         self.review_backlog();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn release_held_flush(&self) {
         if self.writing.is_flush_held.get() {
-            self.send();
+            self.send_inline();
         }
     }
 
     /// Sends until the kernel or the budget says stop. A flush from one of the listeners and
     /// handlers that this calls is picked up by the next round, and does not recurse.
+    #[inline(never)]
     pub(super) fn send(&self) {
+        self.send_inline();
+    }
+
+    /// For the end of a burst. Where the kernel guards against speculation, each return that
+    /// follows a system call is mispredicted, so the call stack is best kept shallow.
+    #[inline(always)]
+    fn send_inline(&self) {
         let state = &self.writing;
         state.is_flush_held.set(false);
         if state.is_sending.replace(true) {

@@ -63,11 +63,19 @@ impl NioEndpoint {
 
     #[inline]
     pub(super) fn note(&mut self, event: &Event) {
-        // The flags are only hints, so both directions are tried and the results decide.
-        let troubled = event.is_error() || event.is_read_closed() || event.is_write_closed();
-        self.readable |= troubled || event.is_readable() || !event.is_writable();
-        self.writable |= troubled || event.is_writable();
-        self.trusts_short_io &= !troubled && !event.is_priority();
+        self.readable |= event.is_readable() || !event.is_writable();
+        self.writable |= event.is_writable();
+        if event.is_error() | event.is_read_closed() | event.is_write_closed() {
+            self.note_trouble();
+        } else if event.is_priority() {
+            self.trusts_short_io = false;
+        }
+    }
+
+    /// The flags are only hints, so both directions are tried and the results decide.
+    #[cold]
+    fn note_trouble(&mut self) {
+        (self.readable, self.writable, self.trusts_short_io) = (true, true, false);
     }
 
     /// Reads once into the empty `block`. Zero bytes are the end of the stream.

@@ -105,7 +105,7 @@ impl Io for NioIo {
         endpoint.attempt(sys::finish_connect)
     }
 
-    #[inline]
+    #[inline(always)]
     fn receive(&self, stream: &mut NioEndpoint) -> Input<Bytes> {
         let (block, pool) = &mut *self.landing.borrow_mut();
         pool.renew(block);
