@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from . import build, counting, progress, report, timing
+from . import build, chart, counting, progress, report, timing
 from .results import Results
 from .servers import SERVERS, Server, for_all_traffic, is_example
 from .workloads import WORKLOADS, Workload
@@ -23,6 +23,8 @@ def main() -> int:
         results = Results.load(args.saved) if args.saved else Results()
         if args.rounds or args.counts:
             _measure(args, results)
+        if args.chart:
+            args.chart.write_text(chart.render(results))
     except (OSError, ValueError, subprocess.CalledProcessError) as error:
         sys.exit(f"compare: {error}")
     except KeyboardInterrupt:
@@ -81,6 +83,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--jvm-warmup", type=float, default=20, help="seconds per workload; default: %(default)s")
     add("--counts", action="store_true", help="count system calls and instructions, and not time")
     add("--json", type=Path, metavar="FILE", help="save the results")
+    add("--chart", type=Path, metavar="FILE", help="draw CPU time relative to Tokio, as SVG")
     add("--from", type=Path, dest="saved", metavar="FILE", help="add to saved results")
     add("--no-build", action="store_true", help="use the programs as they were last built")
     return parser

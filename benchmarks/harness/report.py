@@ -1,7 +1,6 @@
 """The tables, in Markdown that is aligned for a terminal too."""
 
 from collections.abc import Iterable, Iterator
-from operator import truediv
 from statistics import median
 
 from .counting import INSTRUCTIONS, SYSCALLS
@@ -52,7 +51,6 @@ def _every_figure(workload: str, results: Results) -> list[tuple[str, str, str]]
 
 
 def _medians(workload: str, key: str, results: Results) -> dict[str, str]:
-    tokio = results.values(Series(workload, TOKIO, key))
     cells = {}
     for server in results.rounds.get(workload, {}):
         values = results.values(Series(workload, server, key))
@@ -60,8 +58,9 @@ def _medians(workload: str, key: str, results: Results) -> dict[str, str]:
         cells[server] = _number(middle)
         if len(values) > 1 and middle > 0:
             cells[server] += f" ±{(max(values) - min(values)) / 2 / middle:.0%}"
-        if tokio and min(tokio) > 0 and server != TOKIO:
-            cells[server] += f" ({median(map(truediv, values, tokio)):.2f})"
+        ratio = results.ratio(Series(workload, server, key), Series(workload, TOKIO, key))
+        if ratio is not None and server != TOKIO:
+            cells[server] += f" ({ratio:.2f})"
     return cells
 
 

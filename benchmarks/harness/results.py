@@ -60,6 +60,12 @@ class Results:
         runs = self.rounds.get(series.workload, {}).get(series.server, [])
         return [run[series.key] for run in runs]
 
+    def ratio(self, series: Series, base: Series) -> float | None:
+        """The median of the rounds' ratios, if both were measured."""
+        pairs = zip(self.values(series), self.values(base), strict=False)
+        ratios = [ours / theirs for ours, theirs in pairs if theirs > 0]
+        return median(ratios) if ratios else None
+
     def count(self, series: Series) -> float | None:
         return self.counts.get(series.workload, {}).get(series.server, {}).get(series.key)
 
