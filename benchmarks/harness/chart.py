@@ -25,7 +25,8 @@ def render(results: Results) -> str:
         for workload in WORKLOADS.values()
         if workload.is_timed and (ratios := _ratios(workload.name, results))
     }
-    bars, bottom = [], _TOP
+    bars: list[str] = []
+    bottom = _TOP
     for workload, ratios in groups.items():
         bars += _group(workload, ratios, bottom)
         bottom += len(ratios) * _BAR + _GAP
