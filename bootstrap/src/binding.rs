@@ -1,36 +1,62 @@
-//! A server's listeners on their way through its addresses.
+//! Channels on their way to an address: a server's listeners, or a UDP socket.
 
 use std::vec;
 
 use nioxide_channel::executor::{Promise, PromiseCombiner};
-use nioxide_channel::{Address, Channel, Error, EventLoopGroupHandle};
+use nioxide_channel::{
+    Address, Channel, ChannelFuture, Error, ErrorKind, EventExecutor, EventLoopHandle,
+    PromiseFuture,
+};
 
-use crate::Server;
+use crate::Endpoint;
 
-pub(crate) struct Binding {
+/// Its future yields `T`. A failure or a cancellation closes the channels.
+pub(crate) struct Binding<T: 'static> {
     /// At least one. The first finds the address, and the others join it there.
-    listeners: Vec<Channel>,
-    workers: EventLoopGroupHandle,
-    promise: Promise<Server>,
+    channels: Vec<Channel>,
+    started: T,
+    promise: Promise<T>,
     first_failure: Option<Error>,
 }
 
-impl Binding {
-    pub(crate) fn new(
-        listeners: Vec<Channel>,
-        workers: EventLoopGroupHandle,
-        promise: Promise<Server>,
-    ) -> Self {
-        let cancelled = listeners.clone();
+impl<T: Clone + Send + 'static> Binding<T> {
+    pub(crate) fn new(channels: Vec<Channel>, started: T, event_loop: &EventLoopHandle) -> Self {
+        let ((promise, _), cancelled) = (event_loop.new_promise(), channels.clone());
         promise.on_cancel(move || close_all(&cancelled));
-        Self { listeners, workers, promise, first_failure: None }
+        Self { channels, started, promise, first_failure: None }
     }
 
-    pub(crate) fn try_next(mut self, mut untried: vec::IntoIter<Address>) {
+    /// Binds to the first of `addresses`, which are those of `endpoint`, that works.
+    pub(crate) fn bind(
+        self,
+        endpoint: &Endpoint,
+        addresses: &PromiseFuture<Vec<Address>>,
+    ) -> PromiseFuture<T> {
+        let bound = self.promise.future();
+        let no_address = Error::new(ErrorKind::Resolve, format!("{endpoint} has no address"));
+        addresses.add_listener(|found| match found {
+            Ok(addresses) if addresses.is_empty() => self.fail(no_address),
+            Ok(addresses) => self.try_next(addresses.into_iter()),
+            Err(error) => self.fail(error),
+        });
+        bound
+    }
+
+    /// Ends as `last_step` does. For an adopted socket that is its registration.
+    pub(crate) fn end_with(self, last_step: &ChannelFuture) -> PromiseFuture<T> {
+        let started = self.promise.future();
+        last_step.add_listener(|outcome| match outcome {
+            Ok(()) => _ = self.promise.try_complete(Ok(self.started)),
+            Err(error) => self.fail(error),
+        });
+        started
+    }
+
+    fn try_next(mut self, mut untried: vec::IntoIter<Address>) {
         let Some(address) = untried.next() else {
             return self.first_failure.take().map_or((), |error| self.fail(error));
         };
-        self.listeners[0].bind(address.clone()).add_listener(move |outcome| match outcome {
+        self.channels[0].bind(address.clone()).add_listener(move |outcome| match outcome {
             Ok(()) => self.bind_the_others(address),
             Err(error) => {
                 self.first_failure.get_or_insert(error);
@@ -39,23 +65,20 @@ impl Binding {
         });
     }
 
-    pub(crate) fn fail(self, error: Error) {
-        close_all(&self.listeners);
-        self.promise.try_complete(Err(error));
-    }
-
     fn bind_the_others(self, asked_for: Address) {
         // It has the port, if any would do.
-        let address = self.listeners[0].local_addr().unwrap_or(asked_for);
+        let address = self.channels[0].local_addr().unwrap_or(asked_for);
         let mut others = PromiseCombiner::new();
-        self.listeners[1..].iter().for_each(|other| others.add(other.bind(address.clone())));
-        others.finish().add_listener(move |outcome| match outcome {
-            Ok(()) => _ = self.promise.try_complete(Ok(Server::new(self.listeners, self.workers))),
-            Err(error) => self.fail(error),
-        });
+        self.channels[1..].iter().for_each(|other| others.add(other.bind(address.clone())));
+        self.end_with(&others.finish());
+    }
+
+    fn fail(self, error: Error) {
+        close_all(&self.channels);
+        self.promise.try_complete(Err(error));
     }
 }
 
-fn close_all(listeners: &[Channel]) {
-    listeners.iter().for_each(|listener| _ = listener.close());
+fn close_all(channels: &[Channel]) {
+    channels.iter().for_each(|channel| _ = channel.close());
 }

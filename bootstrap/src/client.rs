@@ -8,12 +8,11 @@ use std::time::Duration;
 
 use nioxide_channel::{
     Address, AttributeKey, Channel, ChannelBuilder, ChannelInitializer, ChannelOption, Connecting,
-    EventLoopGroup, EventLoopGroupHandle, IntoPipeline, Pipeline, PromiseFuture, RegisterChannel,
-    Remote,
+    EventLoopGroup, EventLoopGroupHandle, IntoPipeline, Pipeline, RegisterChannel,
 };
 
 use crate::template::Template;
-use crate::{BlockingResolver, IntoEndpoint, NoHandler, Resolver};
+use crate::{BlockingResolver, IntoEndpoint, NoHandler, Resolver, endpoint};
 
 /// Describes a client, and makes any number of connections from that description.
 ///
@@ -109,10 +108,7 @@ impl<H> Bootstrap<H> {
     }
 
     fn start<M: 'static>(&self, channel: &Channel, remote: impl IntoEndpoint) -> Connecting<M> {
-        let remote = match remote.into_endpoint() {
-            Ok(endpoint) => endpoint.resolved_by(&self.settings.resolver),
-            Err(error) => Remote::named("", move || PromiseFuture::ready(Err(error.clone()))),
-        };
+        let remote = endpoint::target(remote, &self.settings.resolver);
         // A failure to register closes the channel, and is then what its connect reports.
         self.settings.group.register(channel);
         Connecting::start(channel, remote)

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use nioxide_channel::{Address, Error, ErrorKind, Remote, Result, UnixAddress};
+use nioxide_channel::{Address, Error, ErrorKind, PromiseFuture, Remote, Result, UnixAddress};
 
 use crate::{BlockingResolver, Resolver};
 
@@ -72,6 +72,14 @@ impl FromStr for Endpoint {
             return Err(invalid(text, "expected HOST:PORT, or [IPV6]:PORT"));
         }
         Self::new(host, port).map_err(|_| invalid(text, "its host is not a name or an IP address"))
+    }
+}
+
+/// What `endpoint` names, with a fault in its text reported when the addresses are asked for.
+pub(crate) fn target(endpoint: impl IntoEndpoint, resolver: &Arc<dyn Resolver>) -> Remote {
+    match endpoint.into_endpoint() {
+        Ok(endpoint) => endpoint.resolved_by(resolver),
+        Err(error) => Remote::named("", move || PromiseFuture::ready(Err(error.clone()))),
     }
 }
 

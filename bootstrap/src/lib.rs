@@ -30,6 +30,7 @@
 mod acceptor;
 mod binding;
 mod client;
+mod datagram;
 mod endpoint;
 mod resolver;
 mod running;
@@ -40,6 +41,7 @@ mod template;
 
 pub use acceptor::ServerBootstrapAcceptor;
 pub use client::{Bootstrap, ClientHandler};
+pub use datagram::{DatagramBootstrap, DatagramHandler, DatagramPipeline};
 pub use endpoint::{Endpoint, IntoEndpoint};
 pub use nioxide_channel::{self as channel, Error, ErrorKind, Result, event_loop, executor};
 pub use resolver::{BlockingResolver, Resolver};
@@ -59,12 +61,12 @@ pub mod prelude {
     pub use nioxide_channel::{
         Accepted, Address, AttributeKey, Backend, Bytes, Channel, ChannelConfig, ChannelFuture,
         ChannelInitializer, ChannelOption, ChannelPromise, CloseReason, Connecting, Context,
-        Decoder, DrainReport, DuplexContext, DuplexHandler, EmbeddedChannel, EncodeBuffer, Encoder,
-        Error, ErrorKind, EventExecutor, EventExecutorGroup, EventLoop, EventLoopGroup,
-        InboundHandler, IntoPipeline, IoEventLoopGroup, NioEventLoopGroup, OutboundContext,
-        OutboundHandler, Pipeline, PromiseFuture, ReadPause, RegisterChannel, Remote, Reply,
-        Result, ServeOptions, Writer, link,
+        Datagram, Decoder, DrainReport, DuplexContext, DuplexHandler, EmbeddedChannel,
+        EncodeBuffer, Encoder, Error, ErrorKind, EventExecutor, EventExecutorGroup, EventLoop,
+        EventLoopGroup, InboundHandler, IntoPipeline, IoEventLoopGroup, NioEventLoopGroup,
+        OutboundContext, OutboundHandler, Pipeline, PromiseFuture, ReadPause, RegisterChannel,
+        Remote, Reply, Result, ServeOptions, Writer, link,
     };
 
-    pub use crate::{Bootstrap, Endpoint, ServerBootstrap};
+    pub use crate::{Bootstrap, DatagramBootstrap, Endpoint, ServerBootstrap};
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use nioxide_channel::{
     Accepted, AttributeKey, Channel, ChannelBuilder, ChannelInitializer, ChannelOption, Error,
-    ErrorKind, EventExecutor, EventLoopGroup, EventLoopGroupHandle, EventLoopHandle, IntoPipeline,
-    Pipeline, PromiseFuture, RegisterChannel, Result,
+    ErrorKind, EventLoopGroup, EventLoopGroupHandle, EventLoopHandle, IntoPipeline, Pipeline,
+    PromiseFuture, RegisterChannel, Result,
 };
 
 use crate::binding::Binding;
@@ -187,11 +187,8 @@ impl ServerBootstrap<ChannelInitializer> {
         };
         let server = Server::new(vec![listener.clone()], self.settings.workers.clone());
         let event_loop = self.settings.boss.next_loop();
-        let (promise, started) = event_loop.new_promise();
         let registered = event_loop.register(&listener);
-        promise.on_cancel(move || _ = listener.close());
-        registered.add_listener(move |outcome| _ = promise.try_complete(outcome.map(|()| server)));
-        started
+        Binding::new(vec![listener], server, &event_loop).end_with(&registered)
     }
 
     /// What makes the listeners of one server, each from its builder and the loops that it feeds.
@@ -223,17 +220,9 @@ impl ServerBootstrap<ChannelInitializer> {
             listener
         };
         let places = settings.places();
-        let listeners = places.iter().map(start_listener).collect();
-        let (promise, bound) = places[0].0.new_promise();
-
-        let no_address = Error::new(ErrorKind::Resolve, format!("{endpoint} has no address"));
-        let binding = Binding::new(listeners, settings.workers.clone(), promise);
-        addresses.add_listener(|found| match found {
-            Ok(addresses) if addresses.is_empty() => binding.fail(no_address),
-            Ok(addresses) => binding.try_next(addresses.into_iter()),
-            Err(error) => binding.fail(error),
-        });
-        Ok(bound)
+        let listeners: Vec<_> = places.iter().map(start_listener).collect();
+        let server = Server::new(listeners.clone(), settings.workers.clone());
+        Ok(Binding::new(listeners, server, &places[0].0).bind(&endpoint, &addresses))
     }
 }
 

@@ -47,6 +47,7 @@
 //! | close without losing a request | [`Channel::drain`], [`DrainHold`] |
 //! | change a limit or a socket option | [`ChannelOption`] |
 //! | make and register a channel by hand | [`ChannelBuilder`], [`RegisterChannel`] |
+//! | exchange datagrams over UDP | [`Datagram`] |
 //! | use a Unix socket, or one that is open already | [`UnixAddress`], [`ChannelBuilder`] |
 //! | test handlers without a socket | [`EmbeddedChannel`] |
 
@@ -54,6 +55,7 @@
 
 mod address;
 mod bridge;
+mod datagram;
 mod embedded;
 mod handle;
 mod handler;
@@ -67,6 +69,7 @@ mod unix;
 pub use address::{Address, Remote};
 pub use bridge::{ByteStream, ByteStreamHandler, IntoReply, Reply, ServeOptions};
 pub use bytes::{self, Bytes};
+pub use datagram::Datagram;
 pub use embedded::EmbeddedChannel;
 pub use handle::{
     Accepted, Channel, ChannelBuilder, ChannelId, Connecting, DrainHold, DrainReport, ReadPause,

@@ -9,7 +9,7 @@ use bytes::{Buf, Bytes};
 use nioxide_executor_core::unwind;
 use socket2::Socket;
 
-use crate::seam::SendBatch;
+use crate::seam::{SendBatch, SendCall};
 use crate::sys;
 
 /// What an owner lends for a send.
@@ -28,6 +28,11 @@ pub(crate) enum Unsent {
 }
 
 impl Unsent {
+    /// Whether it stands for a [`SendCall`], which only waits for room.
+    pub(crate) fn is_call(&self) -> bool {
+        matches!(self, Self::Chunk(chunk) if chunk.is_empty())
+    }
+
     /// What is left after `sent` bytes. It allocates only for a chunk that has not all gone.
     #[inline]
     pub(crate) fn after(self, sent: usize) -> SendBatch {
@@ -72,6 +77,17 @@ impl Outgoing for SendBatch {
     #[inline]
     fn take(&mut self) -> Unsent {
         Unsent::Batch(mem::take(self))
+    }
+}
+
+impl Outgoing for SendCall<'_> {
+    /// A short count proves nothing about the socket: a file may have ended.
+    fn send_on(&self, socket: &Socket) -> io::Result<(usize, bool)> {
+        Ok((self(socket)?, true))
+    }
+
+    fn take(&mut self) -> Unsent {
+        Unsent::Chunk(Bytes::new())
     }
 }
 

@@ -9,7 +9,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::Shutdown;
+use std::net::{Shutdown, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
@@ -20,6 +20,7 @@ use nioxide_executor_core::Result;
 use socket2::{SockAddr, Socket};
 
 pub use crate::budget::{Account, Debtor};
+pub use crate::sys::datagram::disconnect;
 pub use crate::sys::peer_credentials;
 
 /// The back end of the loop that the calling thread is running.
@@ -49,10 +50,15 @@ pub enum SocketKind {
     UnixStream,
     /// A listening socket.
     Listener,
+    /// A UDP socket, connected or not.
+    Datagram,
 }
 
 /// The chunks of one gathering send, in order. None is empty.
 pub type SendBatch = VecDeque<Bytes>;
+
+/// One system call that sends, and makes no request.
+pub type SendCall<'a> = &'a dyn Fn(&Socket) -> io::Result<usize>;
 
 /// Receives the connected socket, ready for [`SocketBackend::open`], or the reason for failure.
 pub type OnConnected = Box<dyn FnOnce(io::Result<Socket>)>;
@@ -103,6 +109,14 @@ pub trait SocketBackend {
         self.send(key, &mut SendBatch::from([chunk.clone()]))
     }
 
+    /// Sends with a non-blocking system call of the owner's, for what is not a run of chunks.
+    ///
+    /// `Pending`: the socket is full. That counts as a pending send, which ends in
+    /// [`SocketOwner::has_room`].
+    fn send_with(&self, _: SocketKey, _: SendCall<'_>) -> Poll<io::Result<usize>> {
+        Poll::Ready(Err(io::ErrorKind::Unsupported.into()))
+    }
+
     /// Whether the pending send waits for the peer. If not, it waits only for the loop to enter the
     /// kernel, and ends in the next turn or becomes [blocked](SocketOwner::send_blocked).
     fn is_send_blocked(&self, _: SocketKey) -> bool {
@@ -135,6 +149,9 @@ pub trait SocketOwner {
     /// A stream read these bytes, of which there is at least one.
     fn received(&self, bytes: Bytes);
 
+    /// A datagram socket read this one, which is whole and may be empty.
+    fn received_datagram(&self, _payload: Bytes, _sender: Option<SocketAddr>) {}
+
     /// A listener accepted this socket, which is non-blocking and on no selector.
     fn accepted(&self, socket: Socket, peer: SockAddr);
 
@@ -154,6 +171,9 @@ pub trait SocketOwner {
 
     /// A pending send has turned out to be [blocked](SocketBackend::is_send_blocked).
     fn send_blocked(&self) {}
+
+    /// A pending [`send_with`](SocketBackend::send_with) is over, and worth another try.
+    fn has_room(&self) {}
 
     /// A pending close is over.
     fn closed(&self, result: io::Result<()>);

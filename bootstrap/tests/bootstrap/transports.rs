@@ -1,6 +1,6 @@
-//! Bootstraps on Unix sockets, and on sockets that the caller has opened.
+//! Bootstraps on Unix sockets, on UDP, and on sockets that the caller has opened.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, UdpSocket};
 use std::sync::mpsc;
 
 use nioxide_bootstrap::ClientHandler;
@@ -12,6 +12,8 @@ on_each_backend!(
     #[cfg(unix)]
     a_server_and_a_client_meet_at_a_socket_path,
     a_server_and_a_client_adopt_their_sockets,
+    datagram_channels_bind_connect_and_adopt,
+    a_datagram_channel_that_cannot_start_says_why,
     a_group_that_has_shut_down_closes_what_it_was_to_adopt,
 );
 
@@ -67,4 +69,35 @@ fn a_group_that_has_shut_down_closes_what_it_was_to_adopt(backend: Backend) {
     assert_closed(&accepted);
     let server = ServerBootstrap::with_group(&group).child_handler(echo);
     assert_eq!(failed(server.adopt(listener)).kind(), ErrorKind::Shutdown);
+}
+
+fn datagram_channels_bind_connect_and_adopt(backend: Backend) {
+    let (group, (sender, replies)) = (IoEventLoopGroup::new(backend, 1).unwrap(), mpsc::channel());
+    let servers = DatagramBootstrap::new(&group)
+        .resolver(resolving_to(&[ANY_PORT.parse().unwrap()]))
+        .handler(|pipeline| pipeline.on_read(|ctx, datagram| ctx.write_and_flush(datagram)));
+    let clients = DatagramBootstrap::new(&group).handler(move |pipeline| {
+        let sender = sender.clone();
+        pipeline.on_read(move |_, datagram| sender.send(datagram).map_err(Error::other))
+    });
+    let adopted = done(servers.adopt(UdpSocket::bind(ANY_PORT).unwrap()));
+    for server in [done(servers.bind("udp.test:0")), adopted].map(|it| address(&it)) {
+        let clients = clients.clone().resolver(resolving_to(&[server]));
+        let client = clients.connect("udp.test:9").wait_timeout(PATIENCE).unwrap();
+        client.write_and_flush("ping").unwrap();
+        assert_eq!(next(&replies), Datagram::to(server, "ping"));
+    }
+}
+
+fn a_datagram_channel_that_cannot_start_says_why(backend: Backend) {
+    let group = IoEventLoopGroup::new(backend, 1).unwrap();
+    let udp = DatagramBootstrap::new(&group).resolver(resolving_nothing()).handler(|it| it);
+    let taken = address(&done(udp.bind(ANY_PORT)));
+    assert_names(&failed(udp.bind(taken)), ErrorKind::Io, &[&taken.to_string(), "in use"]);
+    assert_names(&failed(udp.bind("no port")), ErrorKind::InvalidInput, &["no port"]);
+    assert_names(&failed(udp.bind("unix:udp.sock")), ErrorKind::Io, &["needs an IP address"]);
+    let unresolved = udp.connect("udp.test:9").wait_timeout(PATIENCE).unwrap_err();
+    assert_names(&unresolved, ErrorKind::Resolve, &["udp.test"]);
+    let refused = failed(udp.option(ChannelOption::TcpNoDelay(true)).bind(ANY_PORT));
+    assert_names(&refused, ErrorKind::Io, &["TcpNoDelay"]);
 }

@@ -9,7 +9,7 @@ use nioxide_event_loop::{Error, ErrorKind};
 use socket2::Socket;
 
 use super::{Accepted, ChannelBuilder, Kind};
-use crate::{Address, ChannelOption};
+use crate::{Address, ChannelOption, Datagram};
 
 impl From<net::TcpStream> for ChannelBuilder {
     fn from(stream: net::TcpStream) -> Self {
@@ -37,6 +37,12 @@ impl From<UnixListener> for ChannelBuilder<Accepted, Infallible> {
     }
 }
 
+impl From<net::UdpSocket> for ChannelBuilder<Datagram, Datagram> {
+    fn from(socket: net::UdpSocket) -> Self {
+        adopt(Kind::Datagram, socket.into())
+    }
+}
+
 fn adopt<In: 'static, Out: 'static>(kind: Kind, socket: Socket) -> ChannelBuilder<In, Out> {
     let addresses = prepare(kind, &socket)
         .map_err(|cause| Error::with_source(ErrorKind::Io, "cannot adopt the socket", cause));
@@ -47,9 +53,12 @@ fn adopt<In: 'static, Out: 'static>(kind: Kind, socket: Socket) -> ChannelBuilde
 fn prepare(kind: Kind, socket: &Socket) -> io::Result<(Option<Address>, Option<Address>)> {
     let local = Address::from_socket(&socket.local_addr()?);
     socket.set_nonblocking(true)?;
-    ChannelOption::TcpNoDelay(true).apply_to(socket)?;
+    if kind != Kind::Datagram {
+        ChannelOption::TcpNoDelay(true).apply_to(socket)?;
+    }
     let peer = match kind {
         Kind::Client | Kind::Accepted => Address::from_socket(&socket.peer_addr()?),
+        Kind::Datagram => socket.peer_addr().ok().as_ref().and_then(Address::from_socket),
         Kind::Listener => None,
     };
     Ok((local, peer))

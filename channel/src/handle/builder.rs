@@ -16,7 +16,7 @@ use super::{Blueprint, Channel, ChannelId, Initializer, Kind};
 use crate::pipeline::run_initializer;
 use crate::{
     Address, AttributeKey, Attributes, ChannelConfig, ChannelInitializer, ChannelOption,
-    CloseReason, IntoPipeline, Pipeline,
+    CloseReason, Datagram, IntoPipeline, Pipeline,
 };
 
 /// What a listener's pipeline reads: a connection that awaits its handlers and its loop. Dropping
@@ -35,8 +35,8 @@ pub type Accepted = ChannelBuilder<Bytes, Bytes>;
 /// it is registered. That serves a listener which a service manager has passed down, one half of a
 /// pair, or a socket with options that [`ChannelOption`] lacks.
 ///
-/// The socket is made non-blocking and gets `TCP_NODELAY`. A stream must be connected, and is
-/// treated as an accepted one. The file of an adopted Unix listener is never removed.
+/// The socket is made non-blocking and, for TCP, gets `TCP_NODELAY`. A stream must be connected,
+/// and is treated as an accepted one. The file of an adopted Unix listener is never removed.
 ///
 /// ```
 /// # use nioxide_channel::*;
@@ -92,6 +92,13 @@ impl ChannelBuilder<Accepted, Infallible> {
     /// A listener. It gets its socket, TCP or Unix as the address demands, when it binds.
     pub fn listener() -> Self {
         Self::new(Kind::Listener)
+    }
+}
+
+impl ChannelBuilder<Datagram, Datagram> {
+    /// A UDP channel. It gets its socket, and turns active, when it binds or connects.
+    pub fn datagram() -> Self {
+        Self::new(Kind::Datagram)
     }
 }
 

@@ -65,6 +65,17 @@ impl Channel {
         future
     }
 
+    /// Runs `errand` on the loop, at once if this is it, and tells how that went.
+    pub(crate) fn call(
+        &self,
+        errand: impl FnOnce(&Rc<LocalChannel>) -> Result<()> + Send + 'static,
+    ) -> ChannelFuture {
+        let (promise, future) = self.new_promise();
+        promise.set_uncancellable();
+        self.route(move |local| _ = promise.try_complete(local.and_then(errand)));
+        future
+    }
+
     /// Starts an operation at the tail of the pipeline.
     pub(crate) fn start(
         &self,

@@ -35,6 +35,7 @@ pub(crate) enum Kind {
     Client,
     Accepted,
     Listener,
+    Datagram,
 }
 
 /// No user code runs, and no user value is dropped, under its lock.

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use nioxide_event_loop::executor::{Promise, Rejected};
 use nioxide_event_loop::{Error, ErrorKind, EventExecutor, Result};
 
-use super::Channel;
+use super::{Channel, Kind};
 use crate::handler::default_size_hint;
 use crate::pipeline::{Anchor, MessageType, Operation, SizeHint};
 use crate::transport::{LocalChannel, backlog_error};
@@ -116,7 +116,9 @@ impl<M: Send + 'static> Writer<M> {
         drop(guarded);
         if channel.pending_bytes() > limit {
             let error = backlog_error(limit);
-            channel.abort_for(CloseReason::Error(error.clone()));
+            if channel.kind() != Kind::Datagram {
+                channel.abort_for(CloseReason::Error(error.clone()));
+            }
             return Err(error);
         }
         Ok((size_hint.ok_or_else(stale::<M>)?, high))

@@ -108,5 +108,6 @@ pub(crate) fn default_size_hint(message: &dyn Any) -> usize {
     (message.downcast_ref().map(bytes::Bytes::len))
         .or_else(|| message.downcast_ref().map(String::len))
         .or_else(|| message.downcast_ref().map(Vec::<u8>::len))
+        .or_else(|| message.downcast_ref().map(|it: &crate::Datagram| it.payload.len()))
         .unwrap_or(UNKNOWN_SIZE)
 }

@@ -140,6 +140,11 @@ impl Settings {
             O::ListenBacklog(count) => self.listen_backlog = count.try_into().unwrap_or(i32::MAX),
             O::TcpNoDelay(_)
             | O::KeepAlive(_)
+            | O::Broadcast(_)
+            | O::MulticastLoop(_)
+            | O::MulticastTtl(_)
+            | O::MulticastInterfaceV4(_)
+            | O::MulticastInterfaceV6(_)
             | O::ReuseAddress(_)
             | O::ReusePort(_)
             | O::Ipv6Only(_)

@@ -1,6 +1,7 @@
 //! The options of a channel, and how those of its socket reach the kernel.
 
 use std::io;
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use nioxide_event_loop::{Error, ErrorKind, Result};
@@ -39,7 +40,7 @@ pub enum ChannelOption {
     /// pipelined protocol may need to raise it.
     PauseReadingAt(Option<usize>),
     /// Refuse a write and abort the channel when more than this many bytes wait already. The
-    /// default is 64 MiB.
+    /// default is 64 MiB. A datagram channel refuses the write, and stays open.
     MaxPendingBytes(usize),
     /// Abort the channel when the peer takes none of the flushed bytes for this long, or up to a
     /// quarter longer. The default is 60 s.
@@ -77,6 +78,16 @@ pub enum ChannelOption {
     ReceiveBufferSize(usize),
     /// `SO_LINGER` of zero: closing resets the connection, and the kernel drops what it holds.
     ResetOnClose(bool),
+    /// `SO_BROADCAST`: let datagrams go to a broadcast address.
+    Broadcast(bool),
+    /// Whether members on this host get the multicast datagrams that it sends. On by default.
+    MulticastLoop(bool),
+    /// How far multicast datagrams travel. The default is 1, the local network; 0 is this host.
+    MulticastTtl(u8),
+    /// The interface on which IPv4 multicast datagrams leave, by its address.
+    MulticastInterfaceV4(Ipv4Addr),
+    /// The interface on which IPv6 multicast datagrams leave, by its index.
+    MulticastInterfaceV6(u32),
 }
 
 impl ChannelOption {
@@ -113,6 +124,7 @@ impl ChannelOption {
     }
 
     fn set_on(self, socket: &Socket) -> io::Result<()> {
+        let is_ipv6 = || socket.local_addr().is_ok_and(|local| local.is_ipv6());
         match self {
             Self::TcpNoDelay(on) => socket.set_tcp_nodelay(on),
             Self::KeepAlive(None) => socket.set_keepalive(false),
@@ -128,6 +140,13 @@ impl ChannelOption {
             Self::SendBufferSize(size) => socket.set_send_buffer_size(size),
             Self::ReceiveBufferSize(size) => socket.set_recv_buffer_size(size),
             Self::ResetOnClose(on) => socket.set_linger(on.then_some(Duration::ZERO)),
+            Self::Broadcast(on) => socket.set_broadcast(on),
+            Self::MulticastLoop(on) if is_ipv6() => socket.set_multicast_loop_v6(on),
+            Self::MulticastLoop(on) => socket.set_multicast_loop_v4(on),
+            Self::MulticastTtl(hops) if is_ipv6() => socket.set_multicast_hops_v6(hops.into()),
+            Self::MulticastTtl(hops) => socket.set_multicast_ttl_v4(hops.into()),
+            Self::MulticastInterfaceV4(address) => socket.set_multicast_if_v4(&address),
+            Self::MulticastInterfaceV6(index) => socket.set_multicast_if_v6(index),
             _ => Ok(()),
         }
     }

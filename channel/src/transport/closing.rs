@@ -74,13 +74,16 @@ impl LocalChannel {
         let drops_bytes = !self.handle.is_active() && self.writing.backlog.borrow().unsent() > 0;
         let reason = if drops_bytes { CloseReason::Aborted } else { CloseReason::Local };
         self.handle.guarded().close_reason.get_or_insert(reason);
-        if !self.handle.is_active() || !self.is_stream() {
+        if !self.handle.is_active() || self.is_listener() {
             return self.close_socket(None);
         }
         self.handle.change_lifecycle(|it| it.advanced_to(Phase::Draining));
         // A deregistered channel needs the selector once more, to send the rest.
         if let Err(error) = self.set_suspended(false) {
             return self.abort(CloseReason::Error(error));
+        }
+        if self.pending_datagram_bytes() > 0 {
+            return self.flush_datagrams();
         }
         self.mark_flushed();
         self.send();
@@ -102,6 +105,7 @@ impl LocalChannel {
     /// The last byte of a closed output has gone to the kernel.
     pub(super) fn output_drained(&self) {
         match self.lifecycle().phase() {
+            Phase::Draining if self.pending_datagram_bytes() > 0 => {}
             Phase::Draining => self.close_socket(self.linger_timeout()),
             Phase::Active if !self.writing.has_sent_fin.replace(true) => {
                 let sent_fin = self.backend().shutdown(self.key.get(), Shutdown::Write);

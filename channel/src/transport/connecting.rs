@@ -35,6 +35,9 @@ impl LocalChannel {
         if promise.is_cancelled() {
             return;
         }
+        if self.is_datagram() && self.handle.is_active() {
+            return self.choose_peer(remote, promise);
+        }
         if let Err(error) = self.check_may_connect(&remote) {
             return self.fail(promise, error);
         }
@@ -68,7 +71,7 @@ impl LocalChannel {
     fn check_may_connect(&self, remote: &Remote) -> Result<()> {
         let obstacle = match self.lifecycle().phase() {
             Phase::Draining | Phase::Closed => return Err(self.handle.failure()),
-            _ if !self.is_stream() => "the channel is a listener",
+            _ if self.is_listener() => "the channel is a listener",
             Phase::Connecting => "a connect is pending",
             Phase::Active => "the channel is connected already",
             Phase::Idle => return Ok(()),

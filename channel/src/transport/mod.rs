@@ -8,6 +8,8 @@ mod backlog;
 mod channel_unsafe;
 mod closing;
 mod connecting;
+mod datagram_peer;
+mod datagrams;
 mod draining;
 mod host;
 mod linking;
@@ -44,7 +46,7 @@ use crate::rarely::Rarely;
 use crate::settings::Settings;
 use crate::unix::SocketFile;
 use crate::{
-    Accepted, Address, Channel, ChannelConfig, ChannelFuture, ChannelPromise, CloseReason,
+    Accepted, Address, Channel, ChannelConfig, ChannelFuture, ChannelPromise, CloseReason, Datagram,
 };
 
 pub(crate) struct LocalChannel {
@@ -70,6 +72,7 @@ pub(crate) struct LocalChannel {
 enum Head {
     Stream(Outlet<Bytes>),
     Listener(Outlet<Accepted>),
+    Datagram(Outlet<Datagram>),
 }
 
 /// What an established, healthy channel does without.
@@ -78,6 +81,7 @@ struct Rare {
     bound: Option<opening::Bound>,
     socket_file: Option<SocketFile>,
     connector: Option<connecting::Connector>,
+    datagrams: Option<Box<datagrams::Queue>>,
     link: Option<linking::Link>,
     /// The linked channel's input ended before this one had connected.
     shuts_output_once_active: bool,
@@ -104,6 +108,7 @@ impl LocalChannel {
             head: match handle.kind() {
                 Kind::Client | Kind::Accepted => Head::Stream(Outlet::default()),
                 Kind::Listener => Head::Listener(Outlet::default()),
+                Kind::Datagram => Head::Datagram(Outlet::default()),
             },
             chain: Chain::default(),
             has_pipeline: Cell::new(false),
@@ -239,6 +244,7 @@ impl LocalChannel {
         match &self.head {
             Head::Stream(outlet) => outlet,
             Head::Listener(outlet) => outlet,
+            Head::Datagram(outlet) => outlet,
         }
     }
 
@@ -247,6 +253,7 @@ impl LocalChannel {
         match &self.head {
             Head::Stream(outlet) => outlet.is_holding(),
             Head::Listener(outlet) => outlet.is_holding(),
+            Head::Datagram(outlet) => outlet.is_holding(),
         }
     }
 
@@ -254,6 +261,7 @@ impl LocalChannel {
         match self.head {
             Head::Stream(_) => MessageType::of::<Bytes>(),
             Head::Listener(_) => MessageType::of::<Accepted>(),
+            Head::Datagram(_) => MessageType::of::<Datagram>(),
         }
     }
 
@@ -261,11 +269,20 @@ impl LocalChannel {
         match self.head {
             Head::Stream(_) => MessageType::of::<Bytes>(),
             Head::Listener(_) => MessageType::of::<Infallible>(),
+            Head::Datagram(_) => MessageType::of::<Datagram>(),
         }
     }
 
     fn is_stream(&self) -> bool {
         matches!(self.head, Head::Stream(_))
+    }
+
+    fn is_listener(&self) -> bool {
+        matches!(self.head, Head::Listener(_))
+    }
+
+    fn is_datagram(&self) -> bool {
+        matches!(self.head, Head::Datagram(_))
     }
 
     fn rare(&self) -> RefMut<'_, Rare> {

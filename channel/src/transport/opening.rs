@@ -44,8 +44,10 @@ impl LocalChannel {
         if self.is_stream() {
             self.rare().bound = Some(Bound { address: address.clone(), socket: Some(socket) });
         } else {
-            socket.listen(self.settings().listen_backlog).map_err(failed)?;
-            self.backend().open(self.key.get(), socket, SocketKind::Listener).map_err(failed)?;
+            if self.is_listener() {
+                socket.listen(self.settings().listen_backlog).map_err(failed)?;
+            }
+            self.open(socket, None)?;
         }
         // First, so that a thread which finds the channel active finds its address too.
         self.handle.guarded().local_addr = local.map(Arc::new);
@@ -74,14 +76,21 @@ impl LocalChannel {
     /// A socket of the same family as `address`, with the defaults and then the options set.
     pub(super) fn new_socket(&self, address: &Address) -> Result<Socket> {
         let create = || {
-            let socket = Socket::new(address.domain(), Type::STREAM, None)?;
+            let r#type = match self.is_datagram() {
+                true if address.is_unix() => {
+                    return Err(io::Error::other("UDP needs an IP address"));
+                }
+                true => Type::DGRAM,
+                false => Type::STREAM,
+            };
+            let socket = Socket::new(address.domain(), r#type, None)?;
             socket.set_nonblocking(true)?;
-            if address.is_unix() {
+            if address.is_unix() || self.is_datagram() {
                 return Ok(socket);
             }
             socket.set_tcp_nodelay(true)?;
             // On Windows it would let another process take the port over.
-            if !self.is_stream() && !cfg!(windows) {
+            if self.is_listener() && !cfg!(windows) {
                 socket.set_reuse_address(true)?;
             }
             Ok(socket)
@@ -111,13 +120,13 @@ impl LocalChannel {
 
     /// Takes on a socket that was accepted or adopted.
     pub(super) fn open_given(&self, socket: Socket) -> Result<()> {
-        if !INHERITS_NO_DELAY {
+        if !INHERITS_NO_DELAY && !self.is_datagram() {
             ChannelOption::TcpNoDelay(true).apply_to(&socket)?;
         }
         let config = self.config.borrow().clone();
         config.apply_to(&socket)?;
         let sets_backlog = |it: &ChannelOption| matches!(it, ChannelOption::ListenBacklog(_));
-        if !self.is_stream() && config.options().iter().any(sets_backlog) {
+        if self.is_listener() && config.options().iter().any(sets_backlog) {
             socket.listen(config.settings().listen_backlog)?;
         }
         self.open(socket, self.handle.peer_addr().as_ref())
@@ -126,6 +135,7 @@ impl LocalChannel {
     pub(super) fn open(&self, socket: Socket, peer: Option<&Address>) -> Result<()> {
         let kind = match self.head {
             Head::Listener(_) => SocketKind::Listener,
+            Head::Datagram(_) => SocketKind::Datagram,
             Head::Stream(_) if peer.is_some_and(Address::is_unix) => SocketKind::UnixStream,
             Head::Stream(_) => SocketKind::TcpStream,
         };
@@ -140,7 +150,7 @@ impl LocalChannel {
         }
         let config = self.config.borrow().clone().with(option)?;
         let apply = |socket: &Socket| match option {
-            ChannelOption::ListenBacklog(_) if !self.is_stream() => {
+            ChannelOption::ListenBacklog(_) if self.is_listener() => {
                 socket.listen(config.settings().listen_backlog)
             }
             _ => option.apply_to(socket),

@@ -1,6 +1,7 @@
 //! The entries from the back end. Each catches the panics of the handlers it leads to.
 
 use std::io;
+use std::net::SocketAddr;
 
 use bytes::Bytes;
 use nioxide_event_loop::Error;
@@ -8,12 +9,18 @@ use nioxide_event_loop::seam::{SendBatch, SocketOwner};
 use socket2::{SockAddr, Socket};
 
 use super::{Head, LocalChannel};
-use crate::CloseReason;
+use crate::{CloseReason, Datagram};
 
 impl SocketOwner for LocalChannel {
     fn received(&self, bytes: Bytes) {
         if let Head::Stream(outlet) = &self.head {
             self.enter(|| self.take_in(outlet, bytes));
+        }
+    }
+
+    fn received_datagram(&self, payload: Bytes, peer: Option<SocketAddr>) {
+        if let Head::Datagram(outlet) = &self.head {
+            self.enter(|| self.take_in(outlet, Datagram { payload, peer }));
         }
     }
 
@@ -41,6 +48,11 @@ impl SocketOwner for LocalChannel {
 
     fn send_blocked(&self) {
         self.enter(|| self.watch_for_stall());
+    }
+
+    fn has_room(&self) {
+        self.writing.is_send_pending.set(false);
+        self.enter(|| self.send_what_waits());
     }
 
     fn closed(&self, result: io::Result<()>) {

@@ -162,7 +162,13 @@ impl LocalChannel {
     pub(super) fn take_in_failure(&self, cause: io::Error) {
         self.reading.wanted_per_burst.set(0);
         self.reading.has_failed.set(true);
-        if !self.is_stream() {
+        if self.is_datagram() {
+            // The kernel reports such an error once, and the socket is as good as before.
+            self.reading.has_failed.set(false);
+            self.fire(Event::Error(self.datagram_error(cause)));
+            return self.sync_reading();
+        }
+        if self.is_listener() {
             return self.rest_after(Error::with_source(ErrorKind::Io, "cannot accept", cause));
         }
         let error = Error::with_source(ErrorKind::Io, "cannot read", cause);
@@ -213,6 +219,7 @@ impl LocalChannel {
             let from_head = match &self.head {
                 Head::Stream(outlet) => self.resume_head(outlet),
                 Head::Listener(outlet) => self.resume_head(outlet),
+                Head::Datagram(outlet) => self.resume_head(outlet),
             };
             if from_stages || from_head {
                 self.complete_read();

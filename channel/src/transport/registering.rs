@@ -153,7 +153,7 @@ impl LocalChannel {
         if self.handle.is_active() {
             self.renew_read();
             self.resume_soon();
-            self.send();
+            self.send_what_waits();
         }
     }
 

@@ -15,7 +15,7 @@ use crate::pipeline::Event;
 impl LocalChannel {
     #[inline(always)]
     pub(super) fn flush(&self) {
-        let Some(pending) = self.mark_flushed() else { return };
+        let Some(pending) = self.mark_flushed() else { return self.flush_datagrams() };
         // The usual flush: a modest reply, which the end of this channel's own burst sends.
         if self.is_calm(pending) && (self.writing.is_flush_held.get() || self.is_in_own_burst()) {
             self.writing.is_flush_held.set(true);
@@ -55,7 +55,7 @@ impl LocalChannel {
     }
 
     #[cold]
-    fn fail_unconnected_writes(&self) {
+    pub(super) fn fail_unconnected_writes(&self) {
         let error = Error::new(ErrorKind::NotConnected, "cannot flush before the channel connects");
         if self.discard_writes(|| error.clone()) {
             self.fire(Event::Error(error));
@@ -68,6 +68,10 @@ impl LocalChannel {
         if self.writing.is_flush_held.get() {
             self.send_inline();
         }
+    }
+
+    pub(super) fn send_what_waits(&self) {
+        if self.is_datagram() { self.send_datagrams() } else { self.send() }
     }
 
     /// Sends until the kernel or the budget says stop. A flush from one of the listeners and

@@ -50,7 +50,7 @@ impl LocalChannel {
     #[cold]
     fn error_reached_tail(&self, error: Error) {
         let channel = self.handle.id();
-        if self.is_stream() && is_in_a_peers_power(&error) {
+        if !self.is_listener() && is_in_a_peers_power(&error) {
             tracing::debug!(%channel, %error, "an error reached the end of the pipeline");
         } else {
             tracing::warn!(%channel, %error, "an error reached the end of the pipeline");

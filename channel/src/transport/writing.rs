@@ -12,7 +12,7 @@ use super::LocalChannel;
 use super::backlog::Backlog;
 use crate::handle::Kind;
 use crate::pipeline::Event;
-use crate::{ChannelPromise, CloseReason, EncodeBuffer};
+use crate::{ChannelPromise, CloseReason, Datagram, EncodeBuffer};
 
 /// What a message in a mailbox counts besides its size, so that empty ones are bounded too.
 const MAIL_OVERHEAD: usize = 32;
@@ -56,6 +56,9 @@ impl LocalChannel {
         }
         // The compiler knows `M`, and reduces this to a move.
         let slot: &mut dyn Any = &mut Some(message);
+        if let Some(datagram) = slot.downcast_mut().and_then(Option::<Datagram>::take) {
+            return self.queue_datagram(datagram, promise);
+        }
         let Some(bytes) = slot.downcast_mut().and_then(Option::<Bytes>::take) else {
             let message = format!("the socket cannot send {}", type_name::<M>());
             return self.fail(promise, Error::new(ErrorKind::Pipeline, message));
@@ -130,7 +133,10 @@ impl LocalChannel {
             return Ok(());
         }
         let error = backlog_error(limit);
-        self.abort(CloseReason::Error(error.clone()));
+        // A stream would be left with a gap.
+        if !self.is_datagram() {
+            self.abort(CloseReason::Error(error.clone()));
+        }
         Err(error)
     }
 
@@ -145,7 +151,7 @@ impl LocalChannel {
         }
     }
 
-    fn review_grown_backlog(&self, pending: usize) {
+    pub(super) fn review_grown_backlog(&self, pending: usize) {
         // For one write only: a handler on the way may keep writing while it is writable.
         if pending <= self.settings().water_marks.high || !self.writing.flush_follows.take() {
             self.review_backlog();
@@ -156,7 +162,7 @@ impl LocalChannel {
     pub(super) fn review_backlog(&self) {
         let state = &self.writing;
         state.calm_below.set(0);
-        let pending = state.backlog.borrow().pending();
+        let pending = state.backlog.borrow().pending() + self.pending_datagram_bytes();
         self.handle.flow().set_buffered(pending);
         if state.is_flush_held.get() && pending > self.settings().water_marks.high {
             return self.send();
@@ -178,6 +184,7 @@ impl LocalChannel {
         match self.handle.kind() {
             Kind::Accepted => self.settings().accepted_pause_at,
             Kind::Client | Kind::Listener => self.settings().client_pause_at,
+            Kind::Datagram => usize::MAX,
         }
     }
 
@@ -253,6 +260,9 @@ impl LocalChannel {
     /// Drops what is queued, and fails its promises with `error`. Returns whether bytes were lost
     /// that no promise stood for.
     pub(super) fn discard_writes(&self, error: impl FnOnce() -> Error) -> bool {
+        if self.pending_datagram_bytes() > 0 {
+            return self.discard_datagrams(&error());
+        }
         let backlog = self.writing.backlog.take();
         if backlog.is_empty() {
             return false;

@@ -11,6 +11,7 @@ mod byte_stream;
 mod channel_unsafe;
 mod closing;
 mod connecting;
+mod datagrams;
 mod failing;
 mod fairness;
 mod half_closing;

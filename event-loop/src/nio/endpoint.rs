@@ -11,7 +11,7 @@ use bytes::BytesMut;
 use mio::event::Event;
 use mio::net::TcpStream;
 use mio::{Registry, Token};
-use socket2::{SockAddr, SockRef, Socket};
+use socket2::{SockRef, Socket};
 
 use crate::outgoing::Outgoing;
 use crate::seam::SocketKind;
@@ -95,8 +95,12 @@ impl NioEndpoint {
         result
     }
 
-    pub(super) fn accept(&mut self) -> Poll<io::Result<(Socket, SockAddr)>> {
-        let result = self.attempt(sys::accept);
+    /// Takes one connection or one datagram, which says nothing about the next.
+    pub(super) fn take_one<T>(
+        &mut self,
+        call: impl FnMut(&Socket) -> io::Result<T>,
+    ) -> Poll<io::Result<T>> {
+        let result = self.attempt(call);
         self.readable = result.is_ready();
         result
     }

@@ -118,12 +118,23 @@ impl Io for NioIo {
     }
 
     fn accept(&self, listener: &mut NioEndpoint) -> Input<(Socket, SockAddr)> {
-        match listener.accept() {
+        match listener.take_one(sys::accept) {
             Poll::Ready(Ok(connection)) => Input::Item(connection),
             Poll::Ready(Err(error)) if !sys::accept_lost_one_connection(&error) => {
                 Input::Failed(error)
             }
             _ => Input::Nothing,
+        }
+    }
+
+    fn receive_with<T>(
+        &self,
+        endpoint: &mut NioEndpoint,
+        call: impl FnMut(&Socket) -> io::Result<T>,
+    ) -> Input<T> {
+        match endpoint.take_one(call) {
+            Poll::Ready(outcome) => outcome.map_or_else(Input::Failed, Input::Item),
+            Poll::Pending => Input::Nothing,
         }
     }
 
@@ -139,6 +150,9 @@ impl Io for NioIo {
 
     fn resume_send(&self, stream: &mut NioEndpoint) -> SendProgress {
         let Some(mut bytes) = self.take_unsent(stream) else { return SendProgress::Unchanged };
+        if bytes.is_call() {
+            return SendProgress::Room;
+        }
         match self.send(stream, &mut bytes) {
             Poll::Ready(result) => SendProgress::Done(bytes, result),
             Poll::Pending => SendProgress::Unchanged,

@@ -9,7 +9,7 @@ use socket2::{SockAddr, SockRef, Socket};
 
 use super::Sockets;
 use crate::outgoing::{Outgoing, Unsent};
-use crate::seam::{SocketKey, SocketKind};
+use crate::seam::{SendCall, SocketKey, SocketKind};
 
 /// A way to move bytes. Its methods run no user code, so they may be called with the table
 /// borrowed; only those for guests are given the whole of [`Sockets`].
@@ -46,6 +46,22 @@ pub(crate) trait Io: Sized + 'static {
     fn receive(&self, stream: &mut Self::Endpoint) -> Input<Bytes>;
 
     fn accept(&self, listener: &mut Self::Endpoint) -> Input<(Socket, SockAddr)>;
+
+    /// Reads with a non-blocking system call, from a socket that is only watched for input.
+    fn receive_with<T>(
+        &self,
+        endpoint: &mut Self::Endpoint,
+        call: impl FnMut(&Socket) -> io::Result<T>,
+    ) -> Input<T>;
+
+    /// The seam's `send_with`.
+    fn send_with(
+        &self,
+        endpoint: &mut Self::Endpoint,
+        mut call: SendCall<'_>,
+    ) -> Poll<io::Result<usize>> {
+        self.send(endpoint, &mut call)
+    }
 
     /// Like the seam's `send`, but it leaves in `bytes` what it has sent at once.
     fn send(
@@ -113,5 +129,7 @@ pub(crate) enum SendProgress {
     /// A send that was submitted has found the socket full.
     #[cfg_attr(not(all(feature = "io-uring", target_os = "linux")), expect(dead_code))]
     Blocked,
+    /// The socket that refused a call is worth another.
+    Room,
     Unchanged,
 }

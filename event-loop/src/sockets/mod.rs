@@ -36,6 +36,8 @@ pub(crate) struct Sockets<I: Io> {
     pub(crate) table: RefCell<Table<I>>,
     pub(crate) io: I,
     lingering: RefCell<LingerQueue>,
+    /// Empty until the first datagram.
+    datagram_landing: RefCell<Vec<u8>>,
     phase: Cell<Phase>,
     /// Registrations and guests that have yet to hear of the shutdown.
     untold: RefCell<Vec<SocketKey>>,
@@ -49,6 +51,7 @@ impl<I: Io> Sockets<I> {
             table: RefCell::new(Table::new()),
             io,
             lingering: RefCell::new(LingerQueue::new(max_lingering)),
+            datagram_landing: RefCell::default(),
             phase: Cell::new(Phase::Running),
             untold: RefCell::default(),
             counters,

@@ -4,6 +4,7 @@ use std::io;
 
 use super::{Endpoint, Input, Io, Sockets};
 use crate::seam::{SocketKey, SocketKind, SocketOwner};
+use crate::{pooled_copy, sys};
 
 impl<I: Io> Sockets<I> {
     pub(super) fn set_reads_per_burst(&self, key: SocketKey, per_burst: u8) {
@@ -26,11 +27,23 @@ impl<I: Io> Sockets<I> {
                 };
                 self.burst(key, owner, |stream| self.io.receive(stream), deliver);
             }
+            SocketKind::Datagram => self.datagram_burst(key, owner),
             SocketKind::Listener => {
                 let accept = |listener: &mut _| self.io.accept(listener);
                 self.burst(key, owner, accept, |(socket, peer)| owner.accepted(socket, peer));
             }
         }
+    }
+
+    #[inline(never)]
+    fn datagram_burst(&self, key: SocketKey, owner: &dyn SocketOwner) {
+        let receive = |socket: &_| {
+            let landing = &mut self.datagram_landing.borrow_mut();
+            let sender = sys::datagram::receive(socket, landing)?;
+            Ok((pooled_copy(landing), sender))
+        };
+        let read = |endpoint: &mut _| self.io.receive_with(endpoint, receive);
+        self.burst(key, owner, read, |(payload, sender)| owner.received_datagram(payload, sender));
     }
 
     /// Looks the registration up for every read, since each delivery may have changed anything.

@@ -13,7 +13,9 @@ use socket2::{SockAddr, Socket};
 
 use super::{Endpoint, Io, Sockets};
 use crate::outgoing::consume;
-use crate::seam::{OnConnected, SendBatch, SocketBackend, SocketKey, SocketKind, SocketOwner};
+use crate::seam::{
+    OnConnected, SendBatch, SendCall, SocketBackend, SocketKey, SocketKind, SocketOwner,
+};
 use crate::sys;
 
 impl<I: Io> SocketBackend for Sockets<I> {
@@ -47,7 +49,7 @@ impl<I: Io> SocketBackend for Sockets<I> {
     }
 
     fn send(&self, key: SocketKey, batch: &mut SendBatch) -> Poll<io::Result<usize>> {
-        let outcome = self.start_send(key, batch);
+        let outcome = self.start_send(key, |stream| self.io.send(stream, batch));
         if let Poll::Ready(Ok(sent)) = outcome {
             consume(batch, sent);
         }
@@ -55,7 +57,11 @@ impl<I: Io> SocketBackend for Sockets<I> {
     }
 
     fn send_chunk(&self, key: SocketKey, chunk: &mut Bytes) -> Poll<io::Result<usize>> {
-        self.start_send(key, chunk)
+        self.start_send(key, |stream| self.io.send(stream, chunk))
+    }
+
+    fn send_with(&self, key: SocketKey, call: SendCall<'_>) -> Poll<io::Result<usize>> {
+        self.start_send(key, |endpoint| self.io.send_with(endpoint, call))
     }
 
     fn is_send_blocked(&self, key: SocketKey) -> bool {

@@ -4,7 +4,7 @@ use std::io;
 use std::task::Poll;
 
 use super::{Endpoint, Io, SendProgress, Sockets};
-use crate::outgoing::{Outgoing, Unsent};
+use crate::outgoing::Unsent;
 use crate::seam::{SocketKey, SocketOwner};
 
 impl<I: Io> Sockets<I> {
@@ -12,7 +12,7 @@ impl<I: Io> Sockets<I> {
     pub(super) fn start_send(
         &self,
         key: SocketKey,
-        bytes: &mut impl Outgoing,
+        send: impl FnOnce(&mut I::Endpoint) -> Poll<io::Result<usize>>,
     ) -> Poll<io::Result<usize>> {
         let mut table = self.table.borrow_mut();
         match table.registration(key).and_then(|found| found.endpoint.as_mut()) {
@@ -21,7 +21,7 @@ impl<I: Io> Sockets<I> {
                 Poll::Ready(Err(io::Error::other("the channel has a send pending")))
             }
             Some(endpoint) => {
-                let outcome = self.io.send(endpoint, bytes);
+                let outcome = send(endpoint);
                 if let Poll::Ready(Ok(sent)) = outcome {
                     self.counters.bytes_out.add(sent);
                 }
@@ -50,6 +50,7 @@ impl<I: Io> Sockets<I> {
                 }
             }
             SendProgress::Blocked => owner.send_blocked(),
+            SendProgress::Room => owner.has_room(),
             SendProgress::Unchanged => {}
         }
     }

@@ -10,6 +10,7 @@ use std::ffi::c_int;
 use std::io;
 use std::task::Poll;
 
+pub(crate) mod datagram;
 #[cfg(all(target_os = "linux", not(mio_unsupported_force_poll_poll)))]
 #[path = "linux.rs"]
 mod platform;

@@ -17,7 +17,7 @@ use super::inbox::Arrivals;
 use super::ring::{Arrival, Repeat, Ring};
 use crate::nio::open_waker::OpenWaker;
 use crate::outgoing::{Outgoing, Unsent};
-use crate::seam::{SocketKey, SocketKind};
+use crate::seam::{SendCall, SocketKey, SocketKind};
 use crate::sockets::{Endpoint, Input, Io, SendProgress, Sockets, index};
 use crate::sys;
 
@@ -104,7 +104,7 @@ impl Io for UringIo {
             Some(Arrival::Bytes(bytes)) => Input::Item(bytes),
             Some(Arrival::Eof) => Input::Eof,
             Some(Arrival::Failure(error)) => Input::Failed(error),
-            Some(Arrival::Connection(_)) | None => Input::Nothing,
+            Some(Arrival::Connection(_) | Arrival::Readable) | None => Input::Nothing,
         }
     }
 
@@ -119,6 +119,29 @@ impl Io for UringIo {
             }
             _ => Input::Nothing,
         }
+    }
+
+    /// The poll's report stays in the inbox until the socket is drained, which arms the next poll.
+    fn receive_with<T>(
+        &self,
+        endpoint: &mut UringEndpoint,
+        mut call: impl FnMut(&Socket) -> io::Result<T>,
+    ) -> Input<T> {
+        if let Poll::Ready(outcome) = sys::unless_blocked(call(&endpoint.socket())) {
+            return outcome.map_or_else(Input::Failed, Input::Item);
+        }
+        match self.reactor.borrow_mut().take_arrival(endpoint) {
+            Some(Arrival::Failure(error)) => Input::Failed(error),
+            _ => Input::Nothing,
+        }
+    }
+
+    fn send_with(
+        &self,
+        endpoint: &mut UringEndpoint,
+        mut call: SendCall<'_>,
+    ) -> Poll<io::Result<usize>> {
+        self.reactor.borrow_mut().send_directly(endpoint, &mut call)
     }
 
     #[inline]

@@ -4,6 +4,8 @@
 //! also when a turn leaves something in the inbox. A socket therefore holds at most what one turn
 //! took from the kernel. A stream then goes on with one buffer at a time until a receive empties
 //! the socket, or else every resumption would move all that the kernel has queued into the inbox.
+//!
+//! A datagram socket is only polled, since the ring's buffers would cut a large datagram.
 
 use super::endpoint::{Reading, UringEndpoint};
 use super::io::Reactor;
@@ -28,6 +30,7 @@ impl Reactor {
                 endpoint.reading = Reading::Armed;
                 match endpoint.kind {
                     SocketKind::Listener => self.ring.accept(descriptor, slot),
+                    SocketKind::Datagram => self.ring.poll_input(descriptor, slot),
                     SocketKind::TcpStream | SocketKind::UnixStream if endpoint.is_throttled => {
                         self.ring.receive(descriptor, slot, Repeat::Once);
                     }
@@ -40,6 +43,7 @@ impl Reactor {
                 (endpoint.reading, endpoint.is_throttled) = (Reading::Cancelling, true);
                 match endpoint.kind {
                     SocketKind::Listener => self.ring.cancel_accept(endpoint.slot),
+                    SocketKind::Datagram => self.ring.cancel_poll_input(endpoint.slot),
                     SocketKind::TcpStream | SocketKind::UnixStream => {
                         self.ring.cancel_receive(endpoint.slot)
                     }

@@ -27,6 +27,15 @@ impl Reactor {
             self.submit(stream, bytes.take());
             return Poll::Pending;
         }
+        self.send_directly(stream, bytes)
+    }
+
+    #[inline]
+    pub(super) fn send_directly(
+        &mut self,
+        stream: &mut UringEndpoint,
+        bytes: &mut impl Outgoing,
+    ) -> Poll<io::Result<usize>> {
         let Poll::Ready(result) = sys::unless_blocked(bytes.send_on(&stream.socket())) else {
             stream.has_room = false;
             self.block(stream, bytes.take());
@@ -38,8 +47,10 @@ impl Reactor {
     #[inline]
     pub(super) fn resume_send(&mut self, stream: &mut UringEndpoint) -> SendProgress {
         let Sending::Completed(send) = stream.sending else {
-            if let Some(bytes) = self.take_unsent(stream) {
-                self.submit(stream, bytes);
+            match self.take_unsent(stream) {
+                Some(bytes) if bytes.is_call() => return SendProgress::Room,
+                Some(bytes) => self.submit(stream, bytes),
+                None => {}
             }
             return SendProgress::Unchanged;
         };

@@ -37,6 +37,13 @@ macro_rules! on_tcp {
     };
 }
 
+/// Makes tests of functions that use UDP, on the fixture's address family.
+macro_rules! on_udp {
+    ($($tests:tt)*) => {
+        on_tcp!($($tests)*);
+    };
+}
+
 /// Makes tests of functions that rely on socket files or other traits of Unix sockets.
 macro_rules! on_unix {
     ($($tests:tt)*) => {

@@ -40,6 +40,8 @@ pub(in crate::uring) enum Read {
 pub(in crate::uring) enum Arrival {
     Bytes(Bytes),
     Connection(Socket),
+    /// Input waits in the kernel.
+    Readable,
     Eof,
     Failure(io::Error),
 }
@@ -53,14 +55,13 @@ pub(super) enum Operation {
     Close,
     Cancel,
     Doorbell,
-    /// There is no such operation. It makes every three bits stand for something.
-    Unknown,
+    PollInput,
 }
 
 impl Operation {
     const ALL: [Self; 8] = {
         use Operation::*;
-        [Receive, Send, Accept, Poll, Close, Cancel, Doorbell, Unknown]
+        [Receive, Send, Accept, Poll, Close, Cancel, Doorbell, PollInput]
     };
 
     /// The number by which the kernel knows an operation. `subject` is a slot or a send.
@@ -94,6 +95,7 @@ impl Ring {
                     Event::Sent(send)
                 }
                 Operation::Accept => Event::Read(accepted(result)),
+                Operation::PollInput => Event::Read(polled(result)),
                 Operation::Poll => Event::Polled,
                 Operation::Close => Event::Closed(result),
                 Operation::Cancel => Event::MissedCancel,
@@ -101,7 +103,7 @@ impl Ring {
                     self.poll_doorbell();
                     continue;
                 }
-                Operation::Doorbell | Operation::Unknown => continue,
+                Operation::Doorbell => continue,
             };
             return Some(Completion { slot, event, is_last });
         }
@@ -131,6 +133,13 @@ fn accepted(result: i32) -> Read {
     // SAFETY: an accept's result is a new descriptor, and each completion is seen once.
     let arrival = Arrival::Connection(unsafe { Socket::from_raw_fd(result) });
     Read::Arrived { arrival, is_drained: false }
+}
+
+fn polled(result: i32) -> Read {
+    if result < 0 {
+        return failed(-result);
+    }
+    Read::Arrived { arrival: Arrival::Readable, is_drained: false }
 }
 
 fn failed(code: i32) -> Read {

@@ -136,6 +136,12 @@ impl Ring {
         self.push(poll.multi(repeats).build(), Operation::Poll, slot);
     }
 
+    /// Waits, once, for input or an error.
+    pub(super) fn poll_input(&mut self, socket: RawFd, slot: u32) {
+        let poll = opcode::PollAdd::new(Fd(socket), libc::POLLIN as u32);
+        self.push(poll.build(), Operation::PollInput, slot);
+    }
+
     pub(super) fn close(&mut self, socket: Socket, slot: u32) {
         self.push(opcode::Close::new(Fd(socket.into_raw_fd())).build(), Operation::Close, slot);
     }
@@ -150,6 +156,10 @@ impl Ring {
 
     pub(super) fn cancel_poll(&mut self, slot: u32) {
         self.cancel(Operation::Poll, slot);
+    }
+
+    pub(super) fn cancel_poll_input(&mut self, slot: u32) {
+        self.cancel(Operation::PollInput, slot);
     }
 
     fn cancel(&mut self, operation: Operation, slot: u32) {

@@ -1,0 +1,55 @@
+//! Joining and leaving multicast groups.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use nioxide_event_loop::{Error, ErrorKind};
+use socket2::Socket;
+
+use crate::handle::Kind;
+use crate::{Channel, ChannelFuture};
+
+/// Multicast, for a datagram channel that is bound to the group's port on the group's address or a
+/// wildcard. Closing the channel leaves its groups.
+///
+/// Sending to a group needs no membership. Its options start with `Multicast` in
+/// [`ChannelOption`](crate::ChannelOption), and `ReuseAddress` lets several members share a port.
+impl Channel {
+    /// Receives what is sent to `group` on the interface that has the address `interface`. With
+    /// `0.0.0.0` the system picks one.
+    pub fn join_multicast_v4(&self, group: Ipv4Addr, interface: Ipv4Addr) -> ChannelFuture {
+        self.change_membership("join", group, move |it| it.join_multicast_v4(&group, &interface))
+    }
+
+    /// Receives what is sent to `group` on the interface that has the index `interface`. With 0 the
+    /// system picks one.
+    pub fn join_multicast_v6(&self, group: Ipv6Addr, interface: u32) -> ChannelFuture {
+        self.change_membership("join", group, move |it| it.join_multicast_v6(&group, interface))
+    }
+
+    /// Undoes [`join_multicast_v4`](Self::join_multicast_v4).
+    pub fn leave_multicast_v4(&self, group: Ipv4Addr, interface: Ipv4Addr) -> ChannelFuture {
+        self.change_membership("leave", group, move |it| it.leave_multicast_v4(&group, &interface))
+    }
+
+    /// Undoes [`join_multicast_v6`](Self::join_multicast_v6).
+    pub fn leave_multicast_v6(&self, group: Ipv6Addr, interface: u32) -> ChannelFuture {
+        self.change_membership("leave", group, move |it| it.leave_multicast_v6(&group, interface))
+    }
+
+    fn change_membership(
+        &self,
+        verb: &'static str,
+        group: impl Into<IpAddr>,
+        change: impl Fn(&Socket) -> io::Result<()> + Send + 'static,
+    ) -> ChannelFuture {
+        let cannot = format!("cannot {verb} the group {}", group.into());
+        self.call(move |local| {
+            if local.handle().kind() != Kind::Datagram || !local.handle().is_active() {
+                let cause = "it needs a datagram channel that is bound";
+                return Err(Error::with_source(ErrorKind::InvalidState, cannot, cause));
+            }
+            local.ask_socket(change).map_err(|it| Error::with_source(ErrorKind::Io, cannot, it))
+        })
+    }
+}

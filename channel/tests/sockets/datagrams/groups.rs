@@ -1,0 +1,57 @@
+//! Multicast and broadcast, on the loopback interface alone.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use super::*;
+
+const LOOPBACK: Ipv4Addr = Ipv4Addr::LOCALHOST;
+const LOOPBACK_INDEX: u32 = 1;
+
+on_udp!(
+    fn members_hear_a_group_from_joining_until_leaving(fx: &Fixture) {
+        // Linux delivers to every socket on a group's port while any has joined on the interface,
+        // so each run needs a group of its own.
+        let stays_here = [MulticastInterfaceV4(LOOPBACK), MulticastTtl(0), MulticastLoop(true)];
+        let sender = Udp::bound_to(fx, SocketAddr::from((LOOPBACK, 0)), &stays_here);
+        let [high, low] = sender.address().port().to_be_bytes();
+        let group = Ipv4Addr::new(239, 255, high, low);
+        let first = Udp::bound_to(fx, SocketAddr::from((group, 0)), &[ReuseAddress(true)]);
+        let members = [Udp::bound_to(fx, first.address(), &[ReuseAddress(true)]), first];
+        let announce = |text| done(sender.send(Datagram::to(members[0].address(), text)));
+
+        announce("before");
+        members.iter().for_each(|it| done(it.channel.join_multicast_v4(group, LOOPBACK)));
+        announce("during");
+        members
+            .iter()
+            .for_each(|it| assert_eq!(it.next(), Datagram::to(sender.address(), "during")));
+        members.iter().for_each(|it| done(it.channel.leave_multicast_v4(group, LOOPBACK)));
+        announce("after");
+        members.iter().for_each(|it| it.assert_quiet(fx));
+    }
+
+    fn a_membership_needs_a_bound_channel_of_the_groups_family(fx: &Fixture) {
+        let interface_local = Ipv6Addr::new(0xff11, 0, 0, 0, 0, 0, 0, 0x1234);
+        let it = Udp::idle(fx, &[MulticastLoop(false), MulticastTtl(0)]);
+        let join = || it.channel.join_multicast_v6(interface_local, LOOPBACK_INDEX);
+        let leave = || it.channel.leave_multicast_v6(interface_local, LOOPBACK_INDEX);
+        assert_names(&failed(join()), ErrorKind::InvalidState, &["ff11::1234", "bound"]);
+        done(it.channel.bind(fx.free_address()));
+        if it.address().is_ipv4() {
+            return assert_names(&failed(join()), ErrorKind::Io, &["join", "ff11::1234"]);
+        }
+        done(join());
+        done(leave());
+        assert_names(&failed(leave()), ErrorKind::Io, &["leave", "ff11::1234"]);
+    }
+
+    fn a_broadcast_needs_its_option(fx: &Fixture) {
+        let receiver = Udp::bound_to(fx, SocketAddr::from(([127, 255, 255, 255], 0)), &[]);
+        let sender = Udp::bound_to(fx, SocketAddr::from((LOOPBACK, 0)), &[]);
+        let refusal = failed(sender.send(Datagram::to(receiver.address(), "refused")));
+        assert_eq!(io_kind(&refusal), io::ErrorKind::PermissionDenied);
+        done(sender.channel.set_option(Broadcast(true)));
+        done(sender.send(Datagram::to(receiver.address(), "allowed")));
+        assert_eq!(receiver.next().payload, "allowed");
+    }
+);
