@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use nioxide_event_loop::{EventLoopHandle, PromiseFuture, Result};
+use nioxide_event_loop::{Error, EventLoopHandle, PromiseFuture, Result};
 
 use super::shared::Shared;
 use super::{Phase, ReadPause, Writer};
@@ -246,6 +246,12 @@ impl Channel {
     /// that it cannot take what it received for the whole.
     pub fn abort(&self) -> ChannelFuture {
         self.abort_for(CloseReason::Aborted);
+        self.closed()
+    }
+
+    /// [`abort`](Self::abort), with `error` as the [reason](CloseReason::Error).
+    pub fn abort_with(&self, error: Error) -> ChannelFuture {
+        self.abort_for(CloseReason::Error(error));
         self.closed()
     }
 

@@ -8,7 +8,7 @@
 use std::ops::Range;
 use std::rc::{Rc, Weak};
 
-use super::chain::Plan;
+use super::chain::{Chain, Plan};
 use super::stage::{Feeder, Stage, StageId, StageState};
 use super::{MessageType, Stages};
 use crate::transport::LocalChannel;
@@ -18,6 +18,15 @@ pub(super) struct Leaver {
     stage: Weak<dyn Stage>,
     /// The stages that stand where it stood.
     place: Range<usize>,
+}
+
+impl Chain {
+    pub(super) fn leaving_stages(&self) -> Stages {
+        let leavers = self.leavers.take_all();
+        let stages = leavers.iter().filter_map(|leaver| leaver.stage.upgrade()).collect();
+        self.leavers.prepend(leavers);
+        stages
+    }
 }
 
 /// An edit put `new` in place of `old`.

@@ -392,6 +392,18 @@ impl<B: Behaviour> Stage for Node<B> {
         }
     }
 
+    fn discard_unread(&self) -> bool {
+        let mut mail = self.mailbox.take_all();
+        let waiting = mail.len();
+        mail.retain(|it| !matches!(it, Mail::Read(_)));
+        let had_mail = mail.len() < waiting;
+        self.place.base.has_mail.set(!mail.is_empty());
+        self.mailbox.prepend(mail);
+        let had_bytes = self.is_mid_message();
+        let unread = self.behaviour.try_borrow_mut().map(|mut it| it.take_unread());
+        had_mail || had_bytes || unread.is_ok_and(|it| !it.is_empty())
+    }
+
     fn retire(&self) {
         let base = &self.place.base;
         base.retiring.set(true);

@@ -69,6 +69,8 @@ pub(crate) trait AnyOutlet {
     fn take_over(&self, older: &mut dyn Any);
     /// Leaves what it holds to `heir`.
     fn bequeath(&self, heir: &Feeder, channel: &LocalChannel);
+    /// Drops what it holds, and says whether there was any.
+    fn discard(&self) -> bool;
     fn release(&self);
 }
 
@@ -93,6 +95,10 @@ impl<T: 'static> AnyOutlet for Outlet<T> {
 
     fn bequeath(&self, heir: &Feeder, channel: &LocalChannel) {
         heir.inherit(self.held.take_all(), channel);
+    }
+
+    fn discard(&self) -> bool {
+        !self.held.take_all().is_empty()
     }
 
     fn release(&self) {

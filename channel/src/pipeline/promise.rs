@@ -60,8 +60,9 @@ impl ChannelPromise {
         self.0.as_ref().is_none_or(|it| it.is_stand_in)
     }
 
+    /// Whether it is the promise that nobody waits for.
     #[inline]
-    pub(crate) fn is_void(&self) -> bool {
+    pub fn is_void(&self) -> bool {
         self.0.is_none()
     }
 
@@ -82,8 +83,10 @@ impl ChannelPromise {
         Self(self.0.clone())
     }
 
-    /// Its listeners run inside this call.
-    pub(crate) fn complete(self, result: Result<()>) {
+    /// Ends the operation; its listeners run inside this call. Unlike
+    /// [`HandlerContext::complete`](crate::HandlerContext::complete) it tells the pipeline nothing,
+    /// which suits a handler that reports one failure for many writes.
+    pub fn complete(self, result: Result<()>) {
         if let Some(kept) = self.0 {
             kept.promise.try_complete(result);
         }

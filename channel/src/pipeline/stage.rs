@@ -35,6 +35,8 @@ pub(crate) trait Stage {
     fn is_mid_message(&self) -> bool;
     /// Hands a decoder's unread bytes to `heir`.
     fn return_unread(&self, heir: &Feeder);
+    /// Drops the input that it has yet to look at, and says whether there was any.
+    fn discard_unread(&self) -> bool;
     /// Calls `handler_removed`, now or when the handler returns.
     fn retire(&self);
     /// Drops its links and its mail, which breaks every cycle it is part of.

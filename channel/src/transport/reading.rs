@@ -36,6 +36,15 @@ impl LocalChannel {
     }
 
     #[inline]
+    pub(crate) fn is_in_read_burst(&self) -> bool {
+        self.reading.is_in_burst.get()
+    }
+
+    pub(crate) fn is_read_requested(&self) -> bool {
+        self.reading.is_requested.get()
+    }
+
+    #[inline]
     pub(super) fn request_read(&self) {
         self.reading.is_requested.set(true);
         if self.is_head_holding() {

@@ -22,7 +22,6 @@ pub(crate) enum Bound {
 impl SingleThreadEventExecutor {
     /// Like [`execute`](crate::EventExecutor::execute), but ignores the queue's bound: for the
     /// control messages of upper layers. It fails only after shutdown, or if no thread can start.
-    #[doc(hidden)]
     pub fn force_execute<F>(&self, task: F) -> Result<(), Rejected<F>>
     where
         F: FnOnce() + Send + 'static,

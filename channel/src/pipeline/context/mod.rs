@@ -1,5 +1,7 @@
 //! A handler's view of its pipeline and its channel.
 
+mod discard;
+mod held_bytes;
 mod inbound;
 mod outbound;
 mod postponed;
@@ -57,6 +59,19 @@ impl<'a, H, Next: 'static, Out: 'static> HandlerContext<'a, H, Next, Out> {
     /// and else those that the kernel took. It may cost a system call.
     pub fn bytes_taken_by_peer(&self) -> u64 {
         self.local_channel().bytes_taken_by_peer()
+    }
+
+    /// Whether a read burst is under way, which `channel_read_complete` will end. A handler may
+    /// keep a flush until then.
+    #[inline]
+    pub fn is_in_read_burst(&self) -> bool {
+        self.local_channel().is_in_read_burst()
+    }
+
+    /// Whether a [`read`](Self::read) has reached the socket and brought nothing yet. It tells a
+    /// handler that joins a running pipeline of the request that it has missed.
+    pub fn is_read_requested(&self) -> bool {
+        self.local_channel().is_read_requested()
     }
 
     /// Stops reading until the guard is dropped. See [`Channel::pause_reading`].

@@ -70,6 +70,12 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
         self.forward_close(ChannelPromise::void());
     }
 
+    /// Closes as an error at the end of the pipeline does, with `error` as the
+    /// [reason](CloseReason::Error). It starts from that end, after the event in progress.
+    pub fn close_with(&mut self, error: Error) {
+        self.local_channel().defer(|channel| channel.close_for_error(error));
+    }
+
     /// Closes at once, past all handlers, and drops what is queued.
     pub fn abort(&mut self) {
         self.local_channel().abort(CloseReason::Aborted);
