@@ -49,20 +49,27 @@
 //! | close when the peer falls silent | [`ReadTimeoutHandler`] |
 //! | close when a write takes too long | [`WriteTimeoutHandler`] |
 //! | see all that passes | [`LoggingHandler`] |
+//!
+//! [`ChannelGroup`] broadcasts to many channels. TLS is in the module `tls`, behind the feature of
+//! that name.
 
 #![forbid(unsafe_code)]
 
 mod codec;
+mod group;
 #[cfg(feature = "http")]
 pub mod http;
 mod logging;
 mod timeout;
+#[cfg(feature = "tls")]
+pub mod tls;
 
 pub use codec::{
     DEFAULT_MAX_FRAME_LEN, DelimiterCodec, FixedLengthDecoder, LengthField, LengthFieldCodec,
     LengthFieldDecoder, LengthFieldDecoderBuilder, LengthFieldEncoder, LineCodec, Utf8,
     VarintCodec,
 };
+pub use group::{ChannelGroup, SlowConsumer};
 pub use logging::LoggingHandler;
 pub use nioxide_channel::{self as channel, Bytes, Error, ErrorKind, Result};
 pub use timeout::{

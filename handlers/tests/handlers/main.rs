@@ -3,6 +3,7 @@
 mod delimited;
 mod every_decoder;
 mod fixed_length;
+mod group;
 #[cfg(feature = "http")]
 mod http;
 mod idle;
@@ -12,4 +13,6 @@ mod manual_reads;
 mod sockets;
 mod support;
 mod timeouts;
+#[cfg(feature = "tls")]
+mod tls;
 mod varint;

@@ -1,0 +1,115 @@
+//! Getting a broadcast to each loop, and there to each member that keeps up.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use nioxide_channel::{Channel, Error, ErrorKind, EventExecutor, Writer};
+
+use super::members::{Roster, Shard};
+
+/// What a [`ChannelGroup`](super::ChannelGroup) does with a member for which more than `behind`
+/// bytes [wait to be sent](Channel::pending_bytes) when a broadcast comes.
+///
+/// The channel's own limits still hold: by default it aborts at 64 MiB, or after 60 s in which its
+/// peer takes nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SlowConsumer {
+    /// It misses whole messages until it has caught up, as suits prices or positions.
+    Skip {
+        /// The backlog that is still tolerated.
+        behind: usize,
+    },
+    /// It is aborted with [`ErrorKind::LimitExceeded`], so that no member ever has a gap.
+    Abort {
+        /// The backlog that is still tolerated.
+        behind: usize,
+    },
+}
+
+#[derive(Clone)]
+pub(super) struct Broadcast<M> {
+    pub(super) message: M,
+    pub(super) sender: Option<Channel>,
+}
+
+pub(super) struct FanOut {
+    policy: SlowConsumer,
+    skipped: AtomicU64,
+}
+
+impl FanOut {
+    pub(super) fn new(policy: SlowConsumer) -> Self {
+        Self { policy, skipped: AtomicU64::new(0) }
+    }
+
+    pub(super) fn skipped(&self) -> u64 {
+        self.skipped.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn send<M: Clone + Send + 'static>(
+        self: &Arc<Self>,
+        mut shards: Vec<Shard<M>>,
+        broadcast: Broadcast<M>,
+    ) {
+        // The other loops first, so that they work while this one does.
+        shards.retain(|Shard { event_loop, roster, inbox }| {
+            let Some(event_loop) = event_loop.as_ref().filter(|it| !it.in_event_loop()) else {
+                return true;
+            };
+            inbox.push(Arc::clone(roster), broadcast.clone(), || {
+                let (this, inbox) = (Arc::clone(self), Arc::clone(inbox));
+                let task = move || this.deliver(&inbox.take().entries);
+                // Only a loop that has shut down refuses, and its members have closed.
+                event_loop.executor().force_execute(task).is_ok()
+            });
+            false
+        });
+        for Shard { roster, .. } in shards {
+            self.deliver(&[(roster, broadcast.clone())]);
+        }
+    }
+
+    fn deliver<M: Clone + Send + 'static>(&self, entries: &[(Roster<M>, Broadcast<M>)]) {
+        for run in entries.chunk_by(|(a, _), (b, _)| Arc::ptr_eq(a, b)) {
+            for writer in run[0].0.values() {
+                let is_sender = |it: &Broadcast<M>| it.sender.as_ref() == Some(writer.channel());
+                let mut wanted = run.iter().filter(|(_, it)| !is_sender(it)).peekable();
+                while let Some((_, broadcast)) = wanted.next() {
+                    self.write(writer, &broadcast.message, wanted.peek().is_none());
+                }
+            }
+        }
+    }
+
+    fn write<M: Clone + Send + 'static>(&self, writer: &Writer<M>, message: &M, is_last: bool) {
+        let channel = writer.channel();
+        let (SlowConsumer::Skip { behind } | SlowConsumer::Abort { behind }) = self.policy;
+        if channel.pending_bytes() > behind || !channel.is_writable() {
+            // The peer is not to blame for what this batch has yet to offer it.
+            writer.flush();
+        }
+        if channel.is_output_shutdown() {
+            return;
+        }
+        if channel.pending_bytes() > behind {
+            return self.apply_policy(channel);
+        }
+        let message = message.clone();
+        let written = if is_last { writer.write_and_flush(message) } else { writer.write(message) };
+        if written.is_err() && channel.is_open() {
+            self.skipped.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    fn apply_policy(&self, channel: &Channel) {
+        match self.policy {
+            SlowConsumer::Skip { .. } => _ = self.skipped.fetch_add(1, Ordering::Relaxed),
+            SlowConsumer::Abort { behind } => {
+                let message = format!("fell more than {behind} bytes behind its group");
+                tracing::debug!(channel = %channel.id(), "{message}");
+                channel.abort_with(Error::new(ErrorKind::LimitExceeded, message));
+            }
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Writing one message to many channels, on any number of loops.
+
+mod fan_out;
+mod inbox;
+mod members;
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use nioxide_channel::executor::PromiseCombiner;
+use nioxide_channel::{Channel, ChannelFuture, Rejected, Writer};
+
+pub use self::fan_out::SlowConsumer;
+use self::fan_out::{Broadcast, FanOut};
+use self::members::Members;
+
+/// A set of channels that take messages of type `M`, for broadcasts. Clones share it, and any
+/// thread may use it. A member leaves by itself when it closes.
+///
+/// A broadcast goes to those who are members at the call, and is flushed. Members on the calling
+/// loop are written to at once. Each other loop gets one task, however many members it has, and the
+/// broadcasts that gather before that task runs share it and its flushes. Every member gets each
+/// thread's broadcasts in their order.
+///
+/// ```
+/// use nioxide_channel::{EmbeddedChannel, Pipeline};
+/// use nioxide_handlers::{ChannelGroup, LineCodec, SlowConsumer};
+///
+/// let room = ChannelGroup::new(SlowConsumer::Abort { behind: 1 << 20 });
+/// let chat = |pipeline: Pipeline| {
+///     let room = room.clone();
+///     room.add(pipeline.channel().writer::<nioxide_channel::Bytes>());
+///     pipeline.codec(LineCodec::new()).on_read(move |ctx, line| {
+///         room.broadcast_from(ctx.channel(), line);
+///         Ok(())
+///     })
+/// };
+/// let (ann, bob) = (EmbeddedChannel::new(chat), EmbeddedChannel::new(chat));
+/// ann.write_inbound("hello\n");
+/// assert_eq!(bob.read_outbound(), "hello\n");
+/// assert_eq!(ann.read_outbound(), "");
+///
+/// drop(bob);
+/// assert_eq!(room.len(), 1);
+/// ```
+pub struct ChannelGroup<M> {
+    members: Arc<Mutex<Members<M>>>,
+    fan_out: Arc<FanOut>,
+}
+
+impl<M: Clone + Send + 'static> ChannelGroup<M> {
+    /// An empty group, which treats members that fall behind as `policy` says.
+    pub fn new(policy: SlowConsumer) -> Self {
+        Self { members: Arc::default(), fan_out: Arc::new(FanOut::new(policy)) }
+    }
+
+    /// Makes the writer's channel a member, to which broadcasts go through that writer. Returns
+    /// false, and changes nothing, if it is one already or has closed.
+    pub fn add(&self, writer: Writer<M>) -> bool {
+        let channel = writer.channel().clone();
+        if !channel.is_open() || !lock(&self.members).insert(writer) {
+            return false;
+        }
+        // With nothing locked, since it runs at once if the channel has just closed.
+        let (members, id) = (Arc::downgrade(&self.members), channel.id());
+        let listener = channel.closed().add_listener(move |_| {
+            let left = members.upgrade().and_then(|members| lock(&members).remove(id));
+            drop(left);
+        });
+        let is_noted = lock(&self.members).note_listener(id, listener);
+        if !is_noted {
+            channel.closed().remove_listener(listener);
+        }
+        true
+    }
+
+    /// Takes `channel` out, and says whether it was a member. Earlier broadcasts still reach it.
+    pub fn remove(&self, channel: &Channel) -> bool {
+        let left = lock(&self.members).remove(channel.id());
+        left.is_some()
+    }
+
+    /// Sends `message` to every member.
+    ///
+    /// If 64 MiB of broadcasts wait for one of the loops already, nobody gets it, and it comes back
+    /// with [`LimitExceeded`](crate::ErrorKind::LimitExceeded). `Bytes`, `String` and `Vec<u8>`
+    /// count with their length, and other messages as 256 bytes.
+    pub fn broadcast(&self, message: impl Into<M>) -> Result<(), Rejected<M>> {
+        let (message, shards) = (message.into(), lock(&self.members).shards());
+        if let Err(error) = shards.iter().try_for_each(|shard| shard.inbox.check_room()) {
+            return Err(Rejected::new(error, message));
+        }
+        self.fan_out.send(shards, Broadcast { message, sender: None });
+        Ok(())
+    }
+
+    /// Relays a `message` that was read from `sender` to every member but that one.
+    ///
+    /// It is never refused. Instead `sender` stops reading while more than 1 MiB of broadcasts wait
+    /// for a loop, so that it cannot outrun them. A member that reads slowly holds up nobody.
+    pub fn broadcast_from(&self, sender: &Channel, message: impl Into<M>) {
+        let shards = lock(&self.members).shards();
+        let broadcast = Broadcast { message: message.into(), sender: Some(sender.clone()) };
+        self.fan_out.send(shards, broadcast);
+    }
+
+    /// Closes every member, after this thread's broadcasts. The future tells when all have closed.
+    pub fn close(&self) -> ChannelFuture {
+        let mut all = PromiseCombiner::new();
+        self.channels().iter().for_each(|channel| all.add(channel.close()));
+        all.finish()
+    }
+
+    /// The members at this moment.
+    pub fn channels(&self) -> Vec<Channel> {
+        lock(&self.members).channels()
+    }
+}
+
+impl<M> ChannelGroup<M> {
+    /// Whether `channel` is a member.
+    pub fn contains(&self, channel: &Channel) -> bool {
+        lock(&self.members).contains(channel.id())
+    }
+
+    /// The number of members.
+    pub fn len(&self) -> usize {
+        lock(&self.members).len()
+    }
+
+    /// Whether it has no members.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// How often an open member has gone without a broadcast: because it was
+    /// [skipped](SlowConsumer::Skip), or an edit had made its writer stale.
+    pub fn skipped(&self) -> u64 {
+        self.fan_out.skipped()
+    }
+}
+
+impl<M> Clone for ChannelGroup<M> {
+    fn clone(&self) -> Self {
+        Self { members: Arc::clone(&self.members), fan_out: Arc::clone(&self.fan_out) }
+    }
+}
+
+impl<M> fmt::Debug for ChannelGroup<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ChannelGroup").field("len", &self.len()).finish_non_exhaustive()
+    }
+}
+
+/// No handler runs under these locks, so none can leave their content half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,232 @@
+//! The handler's state, its settings and its callbacks. Their work is in the sibling files.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nioxide_channel::{
+    Bytes, ChannelPromise, CloseReason, DrainHold, DuplexContext, DuplexHandler, Error, ErrorKind,
+    Result,
+};
+use rustls::server::ClientHello;
+use rustls::{ClientConfig, ServerConfig};
+
+use super::TlsSession;
+use super::engine::Engine;
+use super::handshake::Handshake;
+use super::output::Ending;
+use super::{input, output};
+
+pub(super) type Context<'a> = DuplexContext<'a, TlsHandler>;
+
+/// Encrypts what the later stages write, and decrypts what they read. See the [module](super).
+///
+/// **Handshake.** It begins once the channel is active, which the later stages hear at once. They
+/// may write already; that waits for the handshake, and counts toward writability. With auto-read
+/// off the handler asks for the reads that it needs, but a [pause](nioxide_channel::ReadPause)
+/// holds it up.
+///
+/// **Writes** are merged into records of up to 16 KiB until the flush, and the flushes of one read
+/// burst count as one. A write cannot be cancelled once it has come here, and it succeeds when its
+/// record is in the kernel.
+///
+/// **Closing**, or shutting down the output, sends what was written and then `close_notify`, and
+/// waits for no answer. The peer's `close_notify` is the EOF, so half-closure works as on TCP.
+///
+/// **Failures** close the channel, even if a handler keeps the error. Those of the protocol are of
+/// kind [`ErrorKind::Decode`], with a [`rustls::Error`] to [downcast](Error::downcast_ref) to.
+///
+/// Early data, if the server's configuration allows it, is delivered after the handshake, when it
+/// can no longer be a replay.
+pub struct TlsHandler {
+    pub(super) engine: Engine,
+    pub(super) phase: Phase,
+    pub(super) input: input::State,
+    pub(super) output: output::State,
+    drain_hold: Option<DrainHold>,
+}
+
+pub(super) enum Phase {
+    Handshake(Box<Handshake>),
+    Established,
+    Over(Error),
+}
+
+impl TlsHandler {
+    /// The server's end of a connection.
+    pub fn server(config: Arc<ServerConfig>) -> Self {
+        Self::server_with(move |_| Some(Arc::clone(&config)))
+    }
+
+    /// The server's end, with the configuration that `choose` picks for the client's hello. `None`
+    /// refuses the client, with the alert `unrecognized_name`.
+    ///
+    /// ```
+    /// # use std::{collections::HashMap, sync::Arc};
+    /// # use nioxide_handlers::tls::{TlsHandler, rustls::ServerConfig};
+    /// fn by_name(sites: Arc<HashMap<String, Arc<ServerConfig>>>) -> TlsHandler {
+    ///     TlsHandler::server_with(move |hello| sites.get(hello.server_name()?).cloned())
+    /// }
+    /// ```
+    pub fn server_with(
+        choose: impl FnMut(ClientHello<'_>) -> Option<Arc<ServerConfig>> + 'static,
+    ) -> Self {
+        Self::new(Engine::server(Box::new(choose)))
+    }
+
+    /// The client's end of a connection. `server_name`, a host name or an IP address, is what the
+    /// server's certificate must be valid for; anything else is an [`ErrorKind::InvalidInput`].
+    pub fn client(config: Arc<ClientConfig>, server_name: &str) -> Result<Self> {
+        Engine::client(config, server_name).map(Self::new)
+    }
+
+    /// Fails a handshake that takes longer, with [`ErrorKind::TimedOut`]. The default is 10 s, and
+    /// zero is for ever.
+    #[must_use]
+    pub fn handshake_timeout(mut self, timeout: Duration) -> Self {
+        if let Phase::Handshake(handshake) = &mut self.phase {
+            handshake.timeout = timeout;
+        }
+        self
+    }
+
+    /// Takes a stream that ends without `close_notify` for an ordinary EOF.
+    ///
+    /// By default that is an error, whose source is [`std::io::ErrorKind::UnexpectedEof`], and no
+    /// EOF is fired: anyone on the path can forge the end of a TCP stream. Accept it where the
+    /// protocol marks the end of its own messages, as HTTP requests do.
+    /// [`TlsEvent::Truncated`](super::TlsEvent::Truncated) comes either way.
+    #[must_use]
+    pub fn accept_truncation(mut self) -> Self {
+        self.input.accepts_truncation = true;
+        self
+    }
+
+    /// What the handshake agreed on, once it has succeeded. A later handler gets at it with
+    /// `ctx.pipeline().with_handler(|tls: &mut TlsHandler| tls.session())`.
+    pub fn session(&self) -> Option<TlsSession> {
+        self.engine.session()
+    }
+
+    fn new(engine: Engine) -> Self {
+        let (input, output) = Default::default();
+        Self { engine, phase: Phase::Handshake(Box::default()), input, output, drain_hold: None }
+    }
+
+    /// A handshake or a record that has begun is a request in flight.
+    pub(super) fn review_drain_hold(&mut self, ctx: &mut Context) {
+        if self.input.has_ended || !ctx.channel().is_draining() || !self.engine.is_mid_exchange() {
+            self.drain_hold = None;
+        } else if self.drain_hold.is_none() {
+            self.drain_hold = Some(ctx.hold_drain());
+        }
+    }
+}
+
+impl DuplexHandler for TlsHandler {
+    type In = Bytes;
+    type Next = Bytes;
+    type Write = Bytes;
+    type Out = Bytes;
+
+    fn handler_added(&mut self, ctx: &mut Context) -> Result<()> {
+        self.input.is_wanted = ctx.is_read_requested();
+        if ctx.discard_later_input() {
+            let message = "the peer sent plain text behind the command that started TLS";
+            self.fail(ctx, Error::new(ErrorKind::Decode, message));
+        } else if ctx.channel().is_active() {
+            self.begin_handshake(ctx);
+        }
+        Ok(())
+    }
+
+    fn channel_active(&mut self, ctx: &mut Context) -> Result<()> {
+        ctx.fire_channel_active();
+        self.begin_handshake(ctx);
+        Ok(())
+    }
+
+    fn read(&mut self, ctx: &mut Context) -> Result<()> {
+        self.input.is_wanted = true;
+        ctx.read();
+        Ok(())
+    }
+
+    fn channel_read(&mut self, ctx: &mut Context, ciphertext: Bytes) -> Result<()> {
+        self.input.is_in_burst = ctx.is_in_read_burst();
+        self.receive(ctx, &ciphertext);
+        Ok(())
+    }
+
+    fn channel_read_complete(&mut self, ctx: &mut Context) -> Result<()> {
+        self.end_burst(ctx);
+        self.read_on_if_unmet(ctx);
+        ctx.fire_channel_read_complete();
+        Ok(())
+    }
+
+    fn channel_eof(&mut self, ctx: &mut Context) -> Result<()> {
+        self.end_burst(ctx);
+        self.stream_ended(ctx);
+        Ok(())
+    }
+
+    fn channel_drain(&mut self, ctx: &mut Context) -> Result<()> {
+        self.review_drain_hold(ctx);
+        self.encrypt_held(ctx);
+        ctx.fire_channel_drain();
+        Ok(())
+    }
+
+    fn exception_caught(&mut self, ctx: &mut Context, error: Error) -> Result<()> {
+        if !self.is_reset_after_close_notify(ctx, &error) {
+            ctx.fire_exception_caught(error);
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, ctx: &mut Context, bytes: Bytes, promise: ChannelPromise) -> Result<()> {
+        self.take_write(ctx, bytes, promise);
+        Ok(())
+    }
+
+    fn flush(&mut self, ctx: &mut Context) -> Result<()> {
+        self.take_flush(ctx);
+        Ok(())
+    }
+
+    fn shutdown_output(&mut self, ctx: &mut Context, promise: ChannelPromise) -> Result<()> {
+        self.end_output(ctx, Ending::Shutdown, promise);
+        Ok(())
+    }
+
+    fn close(&mut self, ctx: &mut Context, promise: ChannelPromise) -> Result<()> {
+        self.end_output(ctx, Ending::Close, promise);
+        Ok(())
+    }
+
+    fn channel_inactive(&mut self, ctx: &mut Context, reason: CloseReason) -> Result<()> {
+        self.give_up_on_closing(ctx);
+        ctx.fire_channel_inactive(reason);
+        Ok(())
+    }
+
+    fn handler_removed(&mut self, ctx: &mut Context) -> Result<()> {
+        if !ctx.channel().is_open() {
+            self.give_up_on_closing(ctx);
+        } else if matches!(self.phase, Phase::Handshake(_)) {
+            let message = "the TLS handler was removed during its handshake";
+            self.fail(ctx, Error::new(ErrorKind::Pipeline, message));
+        } else {
+            self.encrypt_held(ctx);
+            self.end_burst(ctx);
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for TlsHandler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TlsHandler").field("session", &self.session()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,131 @@
+//! Beginning a handshake, and ending it or the connection, well or badly.
+
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nioxide_channel::executor::{Promise, promise};
+use nioxide_channel::{
+    Bytes, Channel, ChannelPromise, CloseReason, Error, ErrorKind, HandlerTask, PromiseFuture,
+};
+
+use super::handler::{Context, Phase};
+use super::output::Ending;
+use super::{TlsEvent, TlsHandler, TlsSession};
+
+pub(super) struct Handshake {
+    pub(super) timeout: Duration,
+    pub(super) has_begun: bool,
+    timer: Option<HandlerTask>,
+    watchers: Vec<Arc<Promise<TlsSession>>>,
+    pub(super) early_data: Vec<Bytes>,
+    /// They wait, so that what was written before them is sent.
+    pub(super) endings: Vec<(Ending, ChannelPromise)>,
+}
+
+impl Default for Handshake {
+    fn default() -> Self {
+        let (watchers, early_data, endings) = Default::default();
+        let timeout = Duration::from_secs(10);
+        Self { timeout, has_begun: false, timer: None, watchers, early_data, endings }
+    }
+}
+
+impl TlsHandler {
+    /// How the handshake of `channel`'s first `TlsHandler` ends, or has ended. Any thread may ask.
+    ///
+    /// The future also fails if there is no such handler, or the channel has closed by now.
+    pub fn handshake(channel: &Channel) -> PromiseFuture<TlsSession> {
+        let (outcome, future) = promise();
+        let outcome = Arc::new(outcome);
+        let watcher = Arc::clone(&outcome);
+        channel
+            .with_pipeline(|live| live.with_handler(|tls: &mut Self| tls.watch(watcher)))
+            .add_listener(move |found| _ = found.map_err(|error| outcome.try_complete(Err(error))));
+        future
+    }
+
+    fn watch(&mut self, watcher: Arc<Promise<TlsSession>>) {
+        match (self.session(), &mut self.phase) {
+            (Some(session), _) => _ = watcher.try_complete(Ok(session)),
+            (None, Phase::Handshake(handshake)) => handshake.watchers.push(watcher),
+            (None, Phase::Over(error)) => _ = watcher.try_complete(Err(error.clone())),
+            (None, Phase::Established) => unreachable!("a session establishes the connection"),
+        }
+    }
+
+    pub(super) fn begin_handshake(&mut self, ctx: &mut Context) {
+        let Phase::Handshake(handshake) = &mut self.phase else { return };
+        if mem::replace(&mut handshake.has_begun, true) {
+            return;
+        }
+        let timeout = handshake.timeout;
+        let expire = move |this: &mut Self, ctx: &mut Context| {
+            let message = format!("the TLS handshake took more than {timeout:?}");
+            this.fail(ctx, Error::new(ErrorKind::TimedOut, message));
+            Ok(())
+        };
+        // A loop that refuses the timer has shut down, which closes the channel.
+        handshake.timer =
+            (!timeout.is_zero()).then(|| ctx.schedule(timeout, expire).ok()).flatten();
+        // A client speaks first.
+        self.receive(ctx, &[]);
+        ctx.read();
+    }
+
+    /// Announces a handshake that has just succeeded, and returns the endings that waited for it.
+    pub(super) fn establish(&mut self, ctx: &mut Context) -> Vec<(Ending, ChannelPromise)> {
+        let Some(session) = self.session() else { return Vec::new() };
+        let Phase::Handshake(handshake) = mem::replace(&mut self.phase, Phase::Established) else {
+            unreachable!("only a handshake can succeed");
+        };
+        handshake.conclude(ctx, Ok(session));
+        handshake.early_data.into_iter().for_each(|bytes| self.deliver(ctx, bytes));
+        handshake.endings
+    }
+
+    /// Ends the connection for `error`.
+    #[cold]
+    pub(super) fn fail(&mut self, ctx: &mut Context, error: Error) {
+        self.give_up(ctx, &error);
+        ctx.fire_exception_caught(error.clone());
+        ctx.close_with(error);
+    }
+
+    pub(super) fn give_up_on_closing(&mut self, ctx: &mut Context) {
+        let error = match (ctx.channel().close_reason(), &self.phase) {
+            (Some(CloseReason::Error(error)), _) => error,
+            (_, Phase::Handshake(_)) => {
+                Error::new(ErrorKind::Closed, "the channel closed during the TLS handshake")
+            }
+            _ => Error::new(ErrorKind::Closed, "the channel is closed"),
+        };
+        self.give_up(ctx, &error);
+    }
+
+    /// Fails all that waits, and all that is still to come.
+    fn give_up(&mut self, ctx: &mut Context, error: &Error) {
+        if matches!(self.phase, Phase::Over(_)) {
+            return;
+        }
+        let phase = mem::replace(&mut self.phase, Phase::Over(error.clone()));
+        self.input.has_ended = true;
+        self.review_drain_hold(ctx);
+        mem::take(&mut self.output.held).fail(error);
+        if let Phase::Handshake(handshake) = phase {
+            handshake.conclude(ctx, Err(error.clone()));
+            for (ending, promise) in handshake.endings {
+                self.end_output(ctx, ending, promise);
+            }
+        }
+    }
+}
+
+impl Handshake {
+    fn conclude(&self, ctx: &mut Context, outcome: Result<TlsSession, Error>) {
+        self.timer.iter().for_each(|timer| _ = timer.cancel());
+        self.watchers.iter().for_each(|watcher| _ = watcher.try_complete(outcome.clone()));
+        let event = outcome.map_or_else(TlsEvent::HandshakeFailed, TlsEvent::Established);
+        ctx.fire_user_event(Box::new(event));
+    }
+}

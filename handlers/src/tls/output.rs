@@ -1,0 +1,161 @@
+//! From writes to records, and from a close to `close_notify`.
+
+use std::mem;
+
+use nioxide_channel::{Bytes, ChannelPromise, Error, ErrorKind};
+
+use super::TlsHandler;
+use super::handler::{Context, Phase};
+use super::held::HeldWrites;
+use super::side::RECORD;
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) held: HeldWrites,
+    /// What is held has been flushed, and waits for the end of the handshake or of a read burst.
+    is_flush_due: bool,
+    /// The last that was asked for. Writes are refused from then on.
+    pub(super) ending: Option<Ending>,
+    has_sent_close_notify: bool,
+    has_reported_refusal: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ending {
+    Shutdown,
+    Close,
+}
+
+impl TlsHandler {
+    pub(super) fn take_write(&mut self, ctx: &mut Context, bytes: Bytes, promise: ChannelPromise) {
+        if !promise.set_uncancellable() {
+            return;
+        }
+        let held = &mut self.output.held;
+        let fills_record = held.weight() + bytes.len() >= RECORD;
+        match &self.phase {
+            Phase::Over(error) => promise.complete(Err(error.clone())),
+            _ if self.output.ending.is_some() => self.refuse_write(ctx, promise),
+            // A drain waits for held bytes, and would wait in vain for a flush.
+            Phase::Established if fills_record || ctx.channel().is_draining() => {
+                self.encrypt_with_held(ctx, bytes, promise);
+            }
+            Phase::Established | Phase::Handshake(_) => {
+                held.count(ctx, bytes.len());
+                held.push(bytes, promise);
+            }
+        }
+    }
+
+    /// The pipeline hears of the first only: a handler may answer each error with a write.
+    #[cold]
+    fn refuse_write(&mut self, ctx: &mut Context, promise: ChannelPromise) {
+        let refusal = Err(Error::new(ErrorKind::Closed, "the channel's output is closed"));
+        if mem::replace(&mut self.output.has_reported_refusal, true) {
+            promise.complete(refusal);
+        } else {
+            ctx.complete(promise, refusal);
+        }
+    }
+
+    /// Tops the held record up from `bytes`, and encrypts the rest where it is.
+    fn encrypt_with_held(&mut self, ctx: &mut Context, mut bytes: Bytes, promise: ChannelPromise) {
+        let held = &mut self.output.held;
+        let room = match held.bytes().len() {
+            0 => 0,
+            len => RECORD.saturating_sub(len).min(bytes.len()),
+        };
+        held.push(bytes.split_to(room), promise);
+        self.encrypt(ctx, &bytes, false);
+    }
+
+    pub(super) fn encrypt_held(&mut self, ctx: &mut Context) {
+        if matches!(self.phase, Phase::Established) && !self.output.held.is_empty() {
+            self.encrypt(ctx, &[], false);
+        }
+    }
+
+    /// Passes on the records of what is held, of `more` and, if that `is_last`, of `close_notify`.
+    fn encrypt(&mut self, ctx: &mut Context, more: &[u8], is_last: bool) {
+        let held = mem::take(&mut self.output.held);
+        match self.engine.encrypt([held.bytes(), more], is_last) {
+            Ok(alert) if held.is_empty() => self.send_own_records(ctx, alert, true),
+            Ok(ciphertext) => held.forward_as(ctx, ciphertext),
+            Err(error) => {
+                held.fail(&error);
+                self.fail(ctx, error);
+            }
+        }
+    }
+
+    /// Sends records that are no part of any write. Nobody needs to hear if a `farewell` is lost.
+    pub(super) fn send_own_records(&self, ctx: &mut Context, records: Bytes, is_farewell: bool) {
+        if !ctx.channel().is_output_shutdown() {
+            let promise = if is_farewell { ctx.new_promise().0 } else { ChannelPromise::void() };
+            ctx.forward_write(records, promise);
+            ctx.flush();
+        }
+    }
+
+    pub(super) fn take_flush(&mut self, ctx: &mut Context) {
+        if self.input.is_in_burst || matches!(self.phase, Phase::Handshake(_)) {
+            self.output.is_flush_due = true;
+        } else {
+            self.encrypt_held(ctx);
+        }
+        // Whole records never wait. Before the handshake there are none, and maybe no connection.
+        if !matches!(self.phase, Phase::Handshake(_)) {
+            ctx.flush();
+        }
+    }
+
+    pub(super) fn end_burst(&mut self, ctx: &mut Context) {
+        self.input.is_in_burst = false;
+        if mem::take(&mut self.output.is_flush_due) {
+            self.take_flush(ctx);
+        }
+    }
+
+    /// Carries out what waited for the handshake.
+    pub(super) fn release_output(
+        &mut self,
+        ctx: &mut Context,
+        endings: Vec<(Ending, ChannelPromise)>,
+    ) {
+        self.encrypt_held(ctx);
+        if mem::take(&mut self.output.is_flush_due) {
+            ctx.flush();
+        }
+        endings.into_iter().for_each(|(ending, promise)| self.end_output(ctx, ending, promise));
+    }
+
+    pub(super) fn end_output(
+        &mut self,
+        ctx: &mut Context,
+        ending: Ending,
+        promise: ChannelPromise,
+    ) {
+        if !promise.set_uncancellable() {
+            return;
+        }
+        let is_close = ending == Ending::Close;
+        match &mut self.phase {
+            Phase::Handshake(it) if it.has_begun && !(is_close && self.output.held.is_empty()) => {
+                self.output.ending = Some(ending);
+                self.input.is_unwanted |= is_close;
+                return it.endings.push((ending, promise));
+            }
+            Phase::Handshake(_) if is_close => self.give_up_on_closing(ctx),
+            Phase::Established => {
+                self.output.ending = Some(ending);
+                if !mem::replace(&mut self.output.has_sent_close_notify, true) {
+                    self.encrypt(ctx, &[], true);
+                }
+                self.finish_if_both_ended(ctx);
+            }
+            Phase::Over(error) if !is_close => return promise.complete(Err(error.clone())),
+            Phase::Handshake(_) | Phase::Over(_) => {}
+        }
+        if is_close { ctx.forward_close(promise) } else { ctx.forward_shutdown_output(promise) }
+    }
+}

@@ -1,0 +1,214 @@
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::sync::{Arc, mpsc};
+
+use nioxide_bootstrap::prelude::*;
+use nioxide_channel::{EmbeddedChannel, EventLoopHandle};
+use nioxide_handlers::{ChannelGroup, LineCodec, SlowConsumer};
+
+use crate::support::{PATIENCE, assert_error};
+
+nioxide_test_support::on_each_backend!(
+    members_on_several_loops_get_every_line_but_their_own_in_order,
+    waiting_broadcasts_are_one_task_and_go_to_the_members_of_their_time,
+    a_busy_loop_pauses_the_sender_and_loses_nothing,
+    a_busy_loop_has_a_broadcast_refused_past_the_limit,
+);
+
+const PATIENT: SlowConsumer = SlowConsumer::Abort { behind: usize::MAX };
+
+fn member(group: &ChannelGroup<Bytes>) -> EmbeddedChannel<Bytes, Bytes> {
+    let channel = EmbeddedChannel::new(|pipeline| pipeline);
+    assert!(group.add(channel.channel().writer()));
+    channel
+}
+
+#[test]
+fn a_channel_is_a_member_once_and_until_it_leaves_or_closes() {
+    let group = ChannelGroup::new(PATIENT);
+    let [stays, leaves, closes] = [(); 3].map(|()| member(&group));
+    assert!(!group.add(stays.channel().writer()));
+    assert!(group.remove(leaves.channel()) && !group.remove(leaves.channel()));
+    closes.write_inbound_eof();
+    assert!(!group.contains(closes.channel()) && !group.add(closes.channel().writer()));
+    assert_eq!(group.channels(), [stays.channel().clone()]);
+
+    group.broadcast("news").unwrap();
+    assert_eq!([stays.read_outbound(), leaves.read_outbound()], ["news", ""]);
+    let closed = group.close();
+    stays.run_pending_tasks();
+    closed.result().unwrap().unwrap();
+    assert!(group.is_empty() && leaves.channel().is_open());
+}
+
+#[test]
+fn a_skipped_member_misses_whole_messages_until_it_has_caught_up() {
+    let group = ChannelGroup::new(SlowConsumer::Skip { behind: 4 });
+    let (fast, slow) = (member(&group), member(&group));
+    let send = |message: &'static str| {
+        group.broadcast(message).unwrap();
+        [&fast, &slow].iter().for_each(|it| it.run_pending_tasks());
+    };
+    slow.set_peer_reading(false);
+    ["1234", "56", "78", "90"].into_iter().for_each(send);
+    slow.set_peer_reading(true);
+    send("!");
+    assert_eq!([fast.read_outbound(), slow.read_outbound()], ["1234567890!", "123456!"]);
+    assert_eq!(group.skipped(), 2);
+}
+
+#[test]
+fn a_member_that_falls_behind_is_aborted_and_the_others_go_on() {
+    let group = ChannelGroup::new(SlowConsumer::Abort { behind: 4 });
+    let (slow, fast) = (member(&group), member(&group));
+    slow.set_peer_reading(false);
+    for message in ["12345", "67"] {
+        assert!(slow.channel().is_open());
+        group.broadcast(message).unwrap();
+        [&fast, &slow].iter().for_each(|it| it.run_pending_tasks());
+    }
+    let Some(CloseReason::Error(error)) = slow.channel().close_reason() else { panic!() };
+    assert_error(error, ErrorKind::LimitExceeded, "4 bytes behind");
+    assert_eq!((fast.read_outbound(), group.len()), ("1234567".into(), 1));
+}
+
+#[test]
+fn a_dropped_group_lets_go_of_its_members_and_leaves_them_open() {
+    let (group, token) = (ChannelGroup::new(PATIENT), Arc::new(()));
+    let channel = member(&group);
+    channel.channel().set_attr(AttributeKey::new("token"), Arc::clone(&token));
+    drop(group);
+    assert!(channel.channel().is_open());
+    drop(channel);
+    assert_eq!(Arc::strong_count(&token), 1);
+}
+
+/// A chat server, whose clients go to its loops in turn.
+struct Room {
+    group: ChannelGroup<Bytes>,
+    listener: Channel,
+    joined: mpsc::Receiver<Channel>,
+    _loops: [IoEventLoopGroup; 2],
+}
+
+struct Client {
+    stream: BufReader<TcpStream>,
+    channel: Channel,
+}
+
+impl Room {
+    fn new(backend: Backend, workers: usize) -> Self {
+        let loops = [1, workers].map(|count| IoEventLoopGroup::new(backend, count).unwrap());
+        let (group, (report, joined)) = (ChannelGroup::new(PATIENT), mpsc::channel());
+        let room = group.clone();
+        let bootstrap = ServerBootstrap::new(&loops[0], &loops[1]).child_handler(move |pipeline| {
+            let room = room.clone();
+            room.add(pipeline.channel().writer());
+            report.send(pipeline.channel().clone()).unwrap();
+            pipeline.codec(LineCodec::new()).on_read(move |ctx, line| {
+                room.broadcast_from(ctx.channel(), line);
+                Ok(())
+            })
+        });
+        let server = bootstrap.bind("127.0.0.1:0").wait_timeout(PATIENCE).unwrap();
+        Self { group, listener: Channel::clone(&server), joined, _loops: loops }
+    }
+
+    fn join(&self) -> Client {
+        let stream = TcpStream::connect(self.listener.local_addr().unwrap()).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_write_timeout(Some(PATIENCE)).unwrap();
+        Client {
+            stream: BufReader::new(stream),
+            channel: self.joined.recv_timeout(PATIENCE).unwrap(),
+        }
+    }
+}
+
+impl Client {
+    fn say(&self, text: &str) {
+        self.stream.get_ref().write_all(text.as_bytes()).unwrap();
+    }
+
+    fn hear(&mut self, count: usize) -> Vec<String> {
+        (&mut self.stream).lines().take(count).map(Result::unwrap).collect()
+    }
+
+    fn event_loop(&self) -> EventLoopHandle {
+        self.channel.event_loop().unwrap()
+    }
+
+    /// Keeps its loop in a task until the result is dropped.
+    fn occupy_loop(&self) -> mpsc::Sender<()> {
+        let ((release, released), (report, began)) = (mpsc::channel(), mpsc::channel());
+        let occupy = move || {
+            report.send(()).unwrap();
+            _ = released.recv_timeout(PATIENCE);
+        };
+        self.event_loop().execute(occupy).unwrap();
+        began.recv_timeout(PATIENCE).unwrap();
+        release
+    }
+}
+
+fn members_on_several_loops_get_every_line_but_their_own_in_order(backend: Backend) {
+    let room = Room::new(backend, 3);
+    let mut clients: Vec<_> = (0..7).map(|_| room.join()).collect();
+    let lines_of = |speaker| Vec::from_iter((0..200).map(|line| format!("{speaker} {line}")));
+    for (speaker, client) in clients.iter().enumerate() {
+        client.say(&(lines_of(speaker).join("\n") + "\n"));
+    }
+    for (listener, client) in clients.iter_mut().enumerate() {
+        let heard = client.hear(6 * 200);
+        for speaker in (0..7).filter(|&speaker| speaker != listener) {
+            let theirs = heard.iter().filter(|line| line.starts_with(&format!("{speaker} ")));
+            assert!(theirs.eq(&lines_of(speaker)));
+        }
+    }
+    room.group.broadcast("bye").unwrap();
+    room.group.close().wait_timeout(PATIENCE).unwrap();
+    clients.iter_mut().for_each(|client| assert_eq!(client.hear(2), ["bye"]));
+}
+
+fn waiting_broadcasts_are_one_task_and_go_to_the_members_of_their_time(backend: Backend) {
+    let room = Room::new(backend, 1);
+    let [mut leaves, mut comes, mut stays] = [(); 3].map(|()| room.join());
+    room.group.remove(&comes.channel);
+    let occupied = stays.occupy_loop();
+    let tasks = stays.event_loop().pending_tasks();
+    (0..100).for_each(|_| room.group.broadcast("early").unwrap());
+    room.group.remove(&leaves.channel);
+    room.group.add(comes.channel.writer());
+    room.group.broadcast("late").unwrap();
+    assert_eq!(stays.event_loop().pending_tasks(), tasks + 1);
+    [&leaves, &comes, &stays].iter().for_each(|client| _ = client.channel.close());
+    drop(occupied);
+
+    assert_eq!(leaves.hear(200), ["early"; 100]);
+    assert_eq!(comes.hear(200), ["late"]);
+    assert_eq!(stays.hear(200), [&["early"; 100][..], &["late"]].concat());
+}
+
+fn a_busy_loop_pauses_the_sender_and_loses_nothing(backend: Backend) {
+    let room = Room::new(backend, 2);
+    let [sender, mut far, mut near] = [(); 3].map(|()| room.join());
+    assert!(sender.event_loop() == near.event_loop() && sender.event_loop() != far.event_loop());
+    let (occupied, long) = (far.occupy_loop(), "a".repeat(1 << 20));
+    sender.say(&format!("{long}\nheld up\n"));
+    assert!(near.hear(1) == [&*long]);
+    room.group.broadcast("overtakes").unwrap();
+    assert_eq!(near.hear(1), ["overtakes"]);
+    drop(occupied);
+    assert_eq!(near.hear(1), ["held up"]);
+    assert!(far.hear(3) == [&*long, "overtakes", "held up"]);
+}
+
+fn a_busy_loop_has_a_broadcast_refused_past_the_limit(backend: Backend) {
+    let room = Room::new(backend, 1);
+    let (client, block) = (room.join(), Bytes::from(vec![0; 33 << 20]));
+    let _occupied = client.occupy_loop();
+    (0..2).for_each(|_| room.group.broadcast(block.clone()).unwrap());
+    let refused = room.group.broadcast("one more").unwrap_err();
+    assert_error(refused.error().clone(), ErrorKind::LimitExceeded, "67108864");
+    assert_eq!(refused.into_inner(), "one more");
+}

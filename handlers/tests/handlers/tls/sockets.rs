@@ -1,0 +1,116 @@
+//! TLS on real sockets.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::{Arc, mpsc};
+
+use nioxide_bootstrap::prelude::*;
+use nioxide_handlers::tls::TlsHandler;
+use rustls::{ClientConnection, StreamOwned};
+
+use super::peer::echo;
+use super::pki::*;
+use crate::support::PATIENCE;
+
+nioxide_test_support::on_each_backend!(
+    a_client_and_a_server_echo_a_stream_in_both_read_modes,
+    a_greeting_and_a_close_from_the_initializer_reach_the_client,
+    a_large_reply_reaches_a_client_that_has_closed_its_half_and_reads_late,
+    a_refused_connection_fails_the_writes_that_waited_for_it,
+);
+
+fn serve<P: IntoPipeline>(
+    group: &IoEventLoopGroup,
+    rest: impl Fn(Pipeline) -> P + Send + Sync + 'static,
+) -> Channel {
+    let config = Arc::new(server_config());
+    let bootstrap = ServerBootstrap::with_group(group)
+        .child_handler(move |pipeline| rest(pipeline.duplex(TlsHandler::server(config.clone()))));
+    Channel::clone(&bootstrap.bind("127.0.0.1:0").wait_timeout(PATIENCE).unwrap())
+}
+
+fn connect(server: &Channel) -> StreamOwned<ClientConnection, TcpStream> {
+    let socket = TcpStream::connect(server.local_addr().unwrap()).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    StreamOwned::new(connection(client_config(), "localhost"), socket)
+}
+
+fn a_client_and_a_server_echo_a_stream_in_both_read_modes(backend: Backend) {
+    let group = IoEventLoopGroup::new(backend, 2).unwrap();
+    let server = serve(&group, echo);
+    let sent = Bytes::from((0..=250).collect::<Vec<u8>>().repeat(12_000));
+    for auto_read in [true, false] {
+        let (report, replies) = mpsc::channel();
+        let bootstrap = Bootstrap::new(&group).option(ChannelOption::AutoRead(auto_read));
+        let connecting = bootstrap.connect_with(server.local_addr().unwrap(), |pipeline| {
+            let tls = TlsHandler::client(client_config().into(), "localhost")?;
+            Ok(pipeline.duplex(tls).on_read(move |ctx, bytes| {
+                ctx.read();
+                report.send(bytes).map_err(Error::other)
+            }))
+        });
+        let writer = connecting.wait_timeout(PATIENCE).unwrap();
+        writer.write_and_flush(sent.slice(..10)).unwrap();
+        TlsHandler::handshake(writer.channel()).wait_timeout(PATIENCE).unwrap();
+        writer.channel().read();
+        let mut rest = sent.slice(10..);
+        for step in 0.. {
+            let len = [1, 700, 16_384, 100_001][step % 4].min(rest.len());
+            writer.write_and_flush(rest.split_to(len)).unwrap();
+            if rest.is_empty() {
+                break;
+            }
+        }
+        writer.channel().shutdown_output();
+        writer.channel().closed().wait_timeout(PATIENCE).unwrap();
+        assert!(matches!(writer.channel().close_reason(), Some(CloseReason::Peer)));
+        assert!(replies.try_iter().collect::<Vec<_>>().concat() == sent);
+    }
+}
+
+fn a_greeting_and_a_close_from_the_initializer_reach_the_client(backend: Backend) {
+    let group = IoEventLoopGroup::new(backend, 1).unwrap();
+    let server = serve(&group, |pipeline| {
+        pipeline.channel().writer::<Bytes>().write("too busy").unwrap();
+        pipeline.channel().close();
+        pipeline
+    });
+    assert_eq!(std::io::read_to_string(connect(&server)).unwrap(), "too busy");
+}
+
+fn a_large_reply_reaches_a_client_that_has_closed_its_half_and_reads_late(backend: Backend) {
+    const LEN: usize = 16 << 20;
+    let group = IoEventLoopGroup::new(backend, 1).unwrap();
+    let (report, has_replied) = mpsc::channel();
+    let server = serve(&group, move |pipeline| {
+        let report = report.clone();
+        pipeline.on_read(move |ctx, _| {
+            ctx.write_and_flush(vec![7; LEN])?;
+            report.send(()).map_err(Error::other)
+        })
+    });
+    let mut client = connect(&server);
+    client.write_all(b"get").unwrap();
+    client.conn.send_close_notify();
+    client.flush().unwrap();
+    has_replied.recv_timeout(PATIENCE).unwrap();
+    let mut reply = Vec::new();
+    client.read_to_end(&mut reply).unwrap();
+    assert!(reply == vec![7; LEN]);
+}
+
+fn a_refused_connection_fails_the_writes_that_waited_for_it(backend: Backend) {
+    let group = IoEventLoopGroup::new(backend, 1).unwrap();
+    // The port of a connection's near end is taken, and nothing listens on it.
+    let server = serve(&group, echo);
+    let occupant = connect(&server);
+    let (report, write) = mpsc::channel();
+    let address = occupant.sock.local_addr().unwrap();
+    let connecting = Bootstrap::new(&group).connect_with(address, move |pipeline| {
+        report.send(pipeline.channel().writer::<Bytes>().write_tracked("early")?).unwrap();
+        Ok(pipeline.duplex(TlsHandler::client(client_config().into(), "localhost")?))
+    });
+    assert_eq!(connecting.wait_timeout(PATIENCE).unwrap_err().kind(), ErrorKind::Io);
+    let write = write.recv_timeout(PATIENCE).unwrap();
+    assert_eq!(write.wait_timeout(PATIENCE).unwrap_err().kind(), ErrorKind::Io);
+}
