@@ -1,5 +1,6 @@
 //! What the example servers share: their command line, their log, their start and their stop.
 
+mod certificate;
 mod stop;
 
 use std::io::IsTerminal;
@@ -11,6 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
+pub use crate::certificate::{CertificateArgs, crypto_provider};
 pub use crate::stop::Running;
 
 /// The flags of every example server.
