@@ -4,6 +4,7 @@ mod axum_router;
 mod command_line;
 mod echo_server;
 mod framed_echo;
+mod http_server;
 mod idle_timeout;
 mod redis_server;
 mod signals;
