@@ -8,7 +8,11 @@ from .workloads import Program, Workload
 
 Command = list[str]
 
-EXAMPLE_OF = {Program.ECHO: "echo_server", Program.FRAMED: "framed_echo"}
+EXAMPLE_OF = {
+    Program.ECHO: "echo_server",
+    Program.FRAMED: "framed_echo",
+    Program.HTTP: "http_server",
+}
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ SERVERS = {
             {
                 Program.ECHO: _binary("tokio-echo", "{addr}"),
                 Program.FRAMED: _binary("tokio-framed", "{addr}"),
+                Program.HTTP: _binary("tokio-http", "{addr}"),
                 Program.EXECUTOR: _binary("tokio-exec"),
             },
         ),

@@ -53,8 +53,10 @@ def _has_tie_break(target: Target) -> bool:
 
 
 def _by_counts(ours: Series, results: Results) -> Outcome:
+    # No bare loop speaks HTTP.
+    leanest = TOKIO if ours.workload == "http" else BARE[ours.server]
     for key, peer, slack in [
-        (SYSCALLS, BARE[ours.server], _SAME_SYSCALLS),
+        (SYSCALLS, leanest, _SAME_SYSCALLS),
         (INSTRUCTIONS, TOKIO, 0),
     ]:
         mine, theirs = (results.count(Series(ours.workload, it, key)) for it in (ours.server, peer))

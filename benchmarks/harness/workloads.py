@@ -9,6 +9,7 @@ class Program(Enum):
 
     ECHO = auto()
     FRAMED = auto()
+    HTTP = auto()
     EXECUTOR = auto()
     SCALING = auto()
 
@@ -27,7 +28,7 @@ class Workload:
     @property
     def is_timed(self) -> bool:
         """Whether its figure is the server's CPU time per message."""
-        return self.load.startswith(("echo", "churn"))
+        return self.load.startswith(("echo", "http", "churn"))
 
 
 WORKLOADS = {
@@ -38,6 +39,7 @@ WORKLOADS = {
         Workload("many", Program.ECHO, "echo --connections 4000 --size 64", turns=3),
         Workload("bulk", Program.ECHO, "echo --connections 16 --size 65536"),
         Workload("framed", Program.FRAMED, "echo --connections 64 --size 64 --depth 32 --framed"),
+        Workload("http", Program.HTTP, "http --connections 256"),
         Workload("churn", Program.ECHO, "churn --connections 32 --size 64"),
         Workload("idle", Program.ECHO, "idle --connections 10000 --size 1024"),
         Workload("executor", Program.EXECUTOR),

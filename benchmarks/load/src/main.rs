@@ -1,4 +1,4 @@
-//! Starts an echo server on loopback, loads it, checks every byte, prints one JSON line.
+//! Starts a server on loopback, loads it, checks every byte, prints one JSON line.
 //!
 //! With `--on-demand` it keeps the server, and measures once for each line on its standard input.
 //! The line gives that measurement's warm-up in seconds.
@@ -17,8 +17,9 @@ use std::time::{Duration, Instant};
 use server::Server;
 use wire::Pattern;
 
-const USAGE: &str = "usage: load echo|churn|idle [--connections N] [--size BYTES] [--depth N] \
-[--seconds S] [--warmup S] [--framed] [--on-demand] -- COMMAND... ({addr} becomes 127.0.0.1:PORT)";
+const USAGE: &str = "usage: load echo|http|churn|idle [--connections N] [--size BYTES] \
+[--depth N] [--seconds S] [--warmup S] [--framed] [--on-demand] \
+-- COMMAND... ({addr} becomes 127.0.0.1:PORT)";
 const SERVER_CPU: usize = 0;
 const GENERATOR_CPU: usize = 1;
 /// No single wait for the server lasts longer than this.
@@ -41,7 +42,7 @@ impl Options {
     fn parse(mut args: impl Iterator<Item = String>) -> Option<Self> {
         let mode = args.next()?;
         let (connections, size) = match mode.as_str() {
-            "echo" => (256, 64),
+            "echo" | "http" => (256, 64),
             "churn" => (32, 64),
             "idle" => (10_000, 1024),
             _ => return None,
@@ -88,7 +89,7 @@ type Report = Vec<(&'static str, f64)>;
 
 /// RSS growth per connection that has exchanged one message and gone quiet.
 fn idle(o: &Options, server: &Server, pattern: &Pattern) -> Result<Report> {
-    let exchange = |n| server.exchange(pattern, n, o.size);
+    let exchange = |n| server.exchange(pattern, n);
     // One connection at a time, so that warming up leaves no per-connection memory to reuse.
     let start = Instant::now();
     while start.elapsed() < o.warmup {
@@ -116,7 +117,7 @@ fn idle(o: &Options, server: &Server, pattern: &Pattern) -> Result<Report> {
 
 fn measure(o: &Options, server: &Server, pattern: &Pattern) -> Result<()> {
     let report = match o.mode.as_str() {
-        "echo" => drive::echo(o, server, pattern),
+        "echo" | "http" => drive::echo(o, server, pattern),
         "churn" => drive::churn(o, server, pattern),
         _ => idle(o, server, pattern),
     };
@@ -127,7 +128,11 @@ fn measure(o: &Options, server: &Server, pattern: &Pattern) -> Result<()> {
 fn run(mut o: Options) -> Result<()> {
     server::raise_fd_limit()?;
     server::pin_to(GENERATOR_CPU)?;
-    let pattern = Pattern::new(o.size, o.depth, o.framed);
+    let pattern = match o.mode.as_str() {
+        "http" => Pattern::http(o.depth),
+        _ => Pattern::new(o.size, o.depth, o.framed),
+    };
+    o.size = pattern.size();
     let server = Server::start(&o.command)?;
     if !o.on_demand {
         return measure(&o, &server, &pattern);

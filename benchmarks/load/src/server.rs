@@ -91,13 +91,13 @@ impl Server {
         Ok(socket.into())
     }
 
-    /// A new connection over which message number `n` has been echoed.
-    pub fn exchange(&self, pattern: &Pattern, n: usize, size: usize) -> Result<TcpStream> {
+    /// A new connection over which message number `n` has been answered.
+    pub fn exchange(&self, pattern: &Pattern, n: usize) -> Result<TcpStream> {
         let mut stream = self.connect()?;
-        let (at, mut reply) = (pattern.start_of(n), vec![0; size]);
-        stream.write_all(pattern.slice(at, size))?;
+        let mut reply = vec![0; pattern.reply_size()];
+        stream.write_all(pattern.slice(pattern.start_of(n), pattern.size()))?;
         stream.read_exact(&mut reply)?;
-        pattern.verify(at, &reply)?;
+        pattern.verify(n * reply.len(), &reply)?;
         Ok(stream)
     }
 
