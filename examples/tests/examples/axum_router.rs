@@ -1,7 +1,7 @@
 //! Unchanged axum routers and tower layers on the loops, and hyper's clients against them.
 
 use std::future::poll_fn;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::pin::Pin;
 use std::sync::{Arc, mpsc};
@@ -17,6 +17,8 @@ use axum::http::{Request, Response, StatusCode, Version};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::routing::{get, post};
 use hyper::body::Incoming;
+use hyper::rt::{self, Executor};
+use hyper::upgrade::Upgraded;
 use nioxide_bootstrap::Server;
 use nioxide_bootstrap::prelude::*;
 use nioxide_channel::ByteStream;
@@ -37,6 +39,7 @@ nioxide_test_support::on_each_backend!(
     server_sent_events_keep_alive_through_the_hook,
     a_tower_timeout_works_through_the_hook,
     a_client_upgrades_its_connection,
+    an_http2_stream_becomes_a_tunnel,
     a_byte_stream_has_the_traits_of_tokio,
     hypers_own_builders_run_on_the_executor_and_the_timer,
     a_vanished_client_drops_its_response,
@@ -250,7 +253,7 @@ fn a_client_upgrades_its_connection(backend: Backend) {
 
     let shout = async |request: Request<Body>| {
         let upgrade = hyper::upgrade::on(request);
-        hyper::rt::Executor::execute(&HyperExecutor, async {
+        HyperExecutor.execute(async {
             let (mut stream, mut text) = (upgraded(upgrade).await, String::new());
             stream.read_to_string(&mut text).await.unwrap();
             stream.write_all(text.to_uppercase().as_bytes()).await.unwrap();
@@ -270,6 +273,41 @@ fn a_client_upgrades_its_connection(backend: Backend) {
         reply
     });
     assert_eq!(reply, "HELLO");
+}
+
+fn an_http2_stream_becomes_a_tunnel(backend: Backend) {
+    async fn send(tunnel: &mut Upgraded, bytes: &[u8]) {
+        let write = poll_fn(|cx| rt::Write::poll_write(Pin::new(&mut *tunnel), cx, bytes));
+        assert_eq!(write.await.unwrap(), bytes.len());
+    }
+
+    async fn receive(tunnel: &mut Upgraded) -> io::Result<Vec<u8>> {
+        let mut room = [0; 16];
+        let mut buffer = rt::ReadBuf::new(&mut room);
+        poll_fn(|cx| rt::Read::poll_read(Pin::new(&mut *tunnel), cx, buffer.unfilled())).await?;
+        Ok(buffer.filled().to_vec())
+    }
+
+    let shout = async |request: Request<Body>| {
+        let upgrade = hyper::upgrade::on(request);
+        HyperExecutor.execute(async {
+            let mut tunnel = upgrade.await.unwrap();
+            while let Some(text) = receive(&mut tunnel).await.ok().filter(|it| !it.is_empty()) {
+                send(&mut tunnel, &text.to_ascii_uppercase()).await;
+            }
+        });
+    };
+    let site = Site::start(plain_loops(backend), Router::new().fallback(shout));
+    let stream = site.stream();
+    let reply = site.run(async {
+        let request = Request::connect("test:1").body(Body::empty()).unwrap();
+        let mut sender = handshake_http2(stream).await.unwrap();
+        let response = sender.send_request(request).await.unwrap();
+        let mut tunnel = hyper::upgrade::on(response).await.unwrap();
+        send(&mut tunnel, b"hello").await;
+        receive(&mut tunnel).await.unwrap()
+    });
+    assert_eq!(reply, b"HELLO");
 }
 
 fn a_byte_stream_has_the_traits_of_tokio(backend: Backend) {
@@ -294,7 +332,7 @@ fn hypers_own_builders_run_on_the_executor_and_the_timer(backend: Backend) {
         let mut builder = hyper::server::conn::http1::Builder::new();
         builder.timer(HyperTimer).header_read_timeout(SOON);
         let connection = builder.serve_connection(HyperIo::new(stream), service);
-        hyper::rt::Executor::execute(&HyperExecutor, async move { report.send(connection.await) });
+        HyperExecutor.execute(async move { report.send(connection.await) });
         pipeline.inbound(handler)
     });
     let mut silent = site.ask("");

@@ -1,6 +1,6 @@
 //! hyper's executor and timer traits.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
@@ -27,7 +27,8 @@ impl<F: Future + 'static> rt::Executor<F> for HyperExecutor {
             Ok(Poll::Ready(_)) => {}
             // A loop that refuses has shut down, and the connection with it.
             Ok(Poll::Pending) => _ = executor.spawn(future),
-            Err(_) => tracing::error!("an HTTP/2 stream panicked, and is reset"),
+            // The loop logs and counts it, as if the first poll had been the task's.
+            Err(panic) => _ = executor.spawn(async { resume_unwind(panic) }),
         }
     }
 }

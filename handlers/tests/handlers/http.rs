@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::future::{pending, poll_fn};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Poll;
@@ -191,7 +192,7 @@ fn timeouts_can_be_turned_off_and_cannot_be_zero() {
     channel.write_inbound(get("/"));
     assert_eq!(channel.read_outbound(), ok("/"));
 
-    let refused = std::panic::catch_unwind(|| {
+    let refused = catch_unwind(|| {
         connect(HttpServer::new().read_timeout(Duration::ZERO));
     });
     let message = refused.unwrap_err().downcast::<String>().unwrap();
@@ -280,7 +281,10 @@ fn a_closed_channel_drops_the_request_in_flight() {
 #[test]
 fn a_panic_resets_only_its_own_http2_stream() {
     let channel = connect2();
-    channel.write_inbound([get2(1, "/panic"), get2(3, "/next")].concat());
+    let requests = [get2(1, "/panic"), get2(3, "/next")].concat();
+    // An embedded channel passes on the panics that its loop has caught.
+    let reported = catch_unwind(AssertUnwindSafe(|| channel.write_inbound(requests)));
+    assert!(reported.unwrap_err().downcast::<String>().unwrap().contains("as the request asked"));
     let output = channel.read_outbound();
     assert_eq!(payloads(RST_STREAM, &output).len(), 1);
     assert_eq!(payloads(DATA, &output), [b"/next"]);
