@@ -52,7 +52,7 @@
 //! | give a loop tasks, timers and futures | [`EventExecutor`], on a [`NioEventLoop`] |
 //! | accept any loop or group | [`EventLoop`], [`EventLoopGroup`] |
 //! | store one without naming its back end | [`EventLoopHandle`], [`EventLoopGroupHandle`] |
-//! | see what a loop is doing | [`LoopMetrics`] |
+//! | see what a loop is doing | [`LoopMetrics`], [`Watchdog`] |
 //! | serve a mio source of your own | [`NioTask`] |
 //! | decide when a loop blocks | [`SelectStrategy`] |
 //! | observe or replace the selector | [`Selector`], [`SelectorProvider`] |
@@ -97,7 +97,7 @@ pub use mio;
 pub use nioxide_executor_core as executor;
 pub use nioxide_executor_core::{
     Error, ErrorKind, EventExecutor, EventExecutorGroup, ExecutorBuilder, GroupHandle,
-    LeastLoadedChooser, PromiseFuture, Result, Select, SingleThreadEventExecutor,
+    LeastLoadedChooser, PromiseFuture, Result, Select, SingleThreadEventExecutor, Stall, Watchdog,
 };
 
 pub use self::backend::Backend;

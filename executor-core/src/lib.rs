@@ -28,7 +28,7 @@
 //! | hear how an operation ended | [`PromiseFuture`], [`Promise`], [`PromiseCombiner`] |
 //! | wait inside a future | [`sleep`], [`timeout`], [`interval`] |
 //! | bound a queue, name threads, replace the clock | [`ExecutorBuilder`] |
-//! | see what a loop is doing | [`ExecutorMetrics`] |
+//! | see what a loop is doing | [`ExecutorMetrics`], [`Watchdog`] |
 //! | put your own events under the run loop | [`IoDriver`], under a [`SingleThreadEventExecutor`] |
 //! | test without threads or waiting | [`EmbeddedEventExecutor`], [`ManualClock`] |
 //!
@@ -47,6 +47,8 @@ mod error;
 mod executor;
 mod group;
 mod local;
+#[doc(hidden)]
+pub mod log;
 mod promise;
 #[cfg_attr(nioxide_loom, path = "../../loom-tests/src/sync.rs")]
 mod sync;
@@ -54,6 +56,7 @@ mod task;
 mod time;
 #[doc(hidden)]
 pub mod unwind;
+mod watchdog;
 
 pub use driver::{DriverWaker, IoDriver, Select, WakeCause};
 pub use error::{Error, ErrorKind, Result};
@@ -74,3 +77,6 @@ pub use task::{Rejected, Task};
 pub use time::{
     Clock, Interval, ManualClock, Sleep, Timeout, interval, sleep, sleep_until, timeout,
 };
+#[doc(hidden)]
+pub use watchdog::{HandlerName, OuterHandler, Pulse};
+pub use watchdog::{Stall, Watchdog};

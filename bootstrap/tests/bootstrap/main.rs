@@ -10,6 +10,7 @@ mod resolver;
 mod server;
 mod site;
 mod transports;
+mod watchdog;
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};

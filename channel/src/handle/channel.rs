@@ -31,6 +31,7 @@ pub struct ChannelId(u64);
 /// Identity and state.
 impl Channel {
     /// Its unique id.
+    #[inline]
     pub fn id(&self) -> ChannelId {
         self.0.id
     }
@@ -299,6 +300,14 @@ impl ChannelId {
     pub(super) fn next() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// The number that logs and the watchdog show, which is never zero.
+impl From<ChannelId> for u64 {
+    #[inline]
+    fn from(id: ChannelId) -> Self {
+        id.0
     }
 }
 

@@ -1,12 +1,13 @@
 //! What a node runs: the user's handler or closure behind one internal trait.
 
-use std::any::Any;
+use std::any::{Any, type_name};
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::marker::PhantomData;
 
 use bytes::Bytes;
 use nioxide_event_loop::Result;
+use nioxide_event_loop::executor::HandlerName;
 
 use super::stage::{MessageType, Ports, StageBase};
 use super::{ChannelPromise, Event, HandlerContext, Inbound, Operation};
@@ -36,6 +37,11 @@ pub(crate) trait Behaviour: Sized + 'static {
     const WANTS_OPERATIONS: bool = Self::TAKES_WRITES;
     /// Whether its messages come from [`pull`](Self::pull).
     const IS_PULLED: bool = false;
+
+    /// What the watchdog calls it.
+    const NAME: HandlerName = type_name::<Self::Handler>;
+    /// Whether the watchdog hears of each callback. For a codec that would be too dear.
+    const IS_ATTRIBUTED: bool = true;
 
     const PORTS: Ports = Ports {
         handler: MessageType::of::<Self::Handler>(),
@@ -260,6 +266,7 @@ where
     const TAKES_WRITES: bool = false;
     const WRITES: bool = WRITES;
     const WANTS_EVENTS: bool = false;
+    const NAME: HandlerName = type_name::<F>;
 
     fn handler(&mut self) -> &mut () {
         &mut self.no_handler

@@ -252,6 +252,7 @@ pub(crate) struct AsDecoder<C>(pub(crate) C, pub(crate) Input);
 
 impl<C: Decoder> Behaviour for AsDecoder<C> {
     type Handler = C;
+    const IS_ATTRIBUTED: bool = false;
     type Write = Infallible;
     type Out = Infallible;
     const TAKES_WRITES: bool = false;
@@ -267,6 +268,7 @@ pub(crate) struct AsEncoder<C>(pub(crate) C);
 
 impl<C: Encoder> Behaviour for AsEncoder<C> {
     type Handler = C;
+    const IS_ATTRIBUTED: bool = false;
     type In = Infallible;
     type Next = Infallible;
     const READS: bool = false;
@@ -281,6 +283,7 @@ pub(crate) struct AsCodec<C>(pub(crate) C, pub(crate) Input);
 
 impl<C: Decoder + Encoder> Behaviour for AsCodec<C> {
     type Handler = C;
+    const IS_ATTRIBUTED: bool = false;
     decoding!();
     encoding!();
 

@@ -1,5 +1,6 @@
 //! A recipe for a pipeline that many channels can share.
 
+use std::any::type_name;
 use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use nioxide_event_loop::Result;
+use nioxide_event_loop::executor::HandlerName;
 use smallvec::SmallVec;
 
 use super::stage::Stage;
@@ -56,9 +58,15 @@ impl<In, Out> fmt::Debug for ChannelInitializer<In, Out> {
     }
 }
 
-pub(crate) fn run_initializer<In: 'static, Out: 'static, P: IntoPipeline>(
+pub(crate) fn run_initializer<
+    In: 'static,
+    Out: 'static,
+    P: IntoPipeline,
+    F: FnOnce(Pipeline<In, Out>) -> P,
+>(
     channel: &Rc<LocalChannel>,
-    build: impl FnOnce(Pipeline<In, Out>) -> P,
+    build: F,
 ) -> Result<Stages> {
-    Ok(build(Pipeline::new(channel)).into_pipeline()?.0)
+    let name = const { &(type_name::<F> as HandlerName) };
+    Ok(channel.on_behalf_of(name, || build(Pipeline::new(channel))).into_pipeline()?.0)
 }

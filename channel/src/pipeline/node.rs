@@ -47,6 +47,19 @@ impl<B: Behaviour> Node<B> {
     /// One stay of the handler on the stack: `call`, and then its mail.
     #[inline(always)]
     fn run(&self, call: impl FnOnce(&mut B, &mut ContextOf<B>)) {
+        if B::IS_ATTRIBUTED {
+            self.place.base.channel.on_behalf_of(
+                const { &B::NAME },
+                #[inline(always)]
+                || self.run_unattributed(call),
+            );
+        } else {
+            self.run_unattributed(call);
+        }
+    }
+
+    #[inline(always)]
+    fn run_unattributed(&self, call: impl FnOnce(&mut B, &mut ContextOf<B>)) {
         let base = &self.place.base;
         base.state.set(StageState::Running);
         let mut ctx = HandlerContext::new(&self.place, B::READS && B::TAKES_WRITES);
@@ -217,13 +230,14 @@ impl<B: Behaviour> Node<B> {
     /// Delivers what is held, and then what a decoder can make of its input.
     fn pump(&self) -> bool {
         let channel = &*self.place.base.channel;
-        self.place.outlet.pump_with(|| {
+        let deliver_all = || {
             let mut delivered = false;
             while channel.may_deliver() && self.deliver_next() {
                 delivered = true;
             }
             delivered
-        })
+        };
+        self.place.outlet.pump_with(|| channel.on_behalf_of(const { &B::NAME }, deliver_all))
     }
 
     #[inline(always)]

@@ -1,11 +1,12 @@
 //! How a handler reaches its own state later: timers, futures, and a handle for other threads.
 
+use std::any::type_name;
 use std::fmt;
 use std::marker::PhantomData;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use nioxide_event_loop::executor::{LocalExecutor, LocalJoinHandle, TimerId};
+use nioxide_event_loop::executor::{HandlerName, LocalExecutor, LocalJoinHandle, TimerId};
 use nioxide_event_loop::{Error, ErrorKind, Result};
 use slab::Slab;
 
@@ -48,7 +49,9 @@ impl<H: 'static, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
     ) -> Result<HandlerTask> {
         self.start_task(|executor, handle| {
             Ok(Running::Future(executor.spawn(async move {
-                if let Some(output) = handle.guarded(future).await {
+                if let Some(output) =
+                    handle.guarded(const { &(type_name::<H> as HandlerName) }, future).await
+                {
                     handle.complete(|this, ctx| then(this, ctx, output));
                 }
             })?))
@@ -129,10 +132,17 @@ impl HandlerTask {
     }
 
     /// Polls `future` as part of the channel. `None` if it panicked, or the channel is gone.
-    async fn guarded<F: Future>(&self, future: F) -> Option<F::Output> {
+    async fn guarded<F: Future>(
+        &self,
+        handler: &'static HandlerName,
+        future: F,
+    ) -> Option<F::Output> {
         let mut future = std::pin::pin!(future);
         std::future::poll_fn(|cx| {
-            let poll = self.channel.upgrade().and_then(|it| it.enter(|| future.as_mut().poll(cx)));
+            let poll = self
+                .channel
+                .upgrade()
+                .and_then(|it| it.enter(|| it.on_behalf_of(handler, || future.as_mut().poll(cx))));
             poll.map_or(None.into(), |poll| poll.map(Some))
         })
         .await
@@ -182,7 +192,7 @@ impl<H: 'static, Next: 'static, Out: 'static> HandlerHandle<H, Next, Out> {
                     task(this, ctx)
                 });
             }
-            let gone = || format!("{} has left its pipeline", std::any::type_name::<H>());
+            let gone = || format!("{} has left its pipeline", type_name::<H>());
             ran.then_some(()).ok_or_else(|| Error::new(ErrorKind::Pipeline, gone()))
         })
     }

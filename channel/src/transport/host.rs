@@ -3,9 +3,10 @@
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use nioxide_event_loop::executor::LocalExecutor;
+use nioxide_event_loop::executor::{LocalExecutor, Pulse};
 use nioxide_event_loop::seam::{self, SocketBackend};
 use nioxide_event_loop::{Error, ErrorKind, Result};
 use slab::Slab;
@@ -26,6 +27,7 @@ pub(crate) struct Host {
     pub(super) executor: LocalExecutor,
     pub(super) backend: Rc<dyn SocketBackend>,
     pub(super) home: Home,
+    pub(super) pulse: Option<Arc<Pulse>>,
     observer: Option<Rc<dyn Observer>>,
     spare_buffers: RefCell<SpareBuffers>,
     scratch: Cell<Option<Box<EncodeBuffer>>>,
@@ -54,6 +56,7 @@ impl Host {
         observer: Option<Rc<dyn Observer>>,
     ) -> Rc<Self> {
         Rc::new(Self {
+            pulse: executor.handle().pulse().cloned(),
             executor,
             backend,
             home,

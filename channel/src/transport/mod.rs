@@ -4,6 +4,7 @@
 //! first and user code runs after, with nothing borrowed.
 
 mod accounting;
+mod attribution;
 mod backlog;
 mod channel_unsafe;
 mod closing;

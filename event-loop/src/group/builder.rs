@@ -11,7 +11,7 @@ use super::MultithreadEventLoopGroup;
 use super::pinning::{Pinning, pinned};
 use crate::budget::{Budget, Ledger};
 use crate::settings::Settings;
-use crate::{Backend, EventLoop, EventLoopHandle, ExecutorBuilder, Result};
+use crate::{Backend, EventLoop, EventLoopHandle, ExecutorBuilder, Result, Watchdog};
 
 /// Builds a group of loops of type `L`. Each setter names its default.
 ///
@@ -96,6 +96,11 @@ impl<L: EventLoop> EventLoopGroupBuilder<L> {
     /// [`LeastLoadedChooser`](crate::LeastLoadedChooser) suits connections of unequal lifetimes.
     pub fn chooser(self, chooser: impl EventExecutorChooser + 'static) -> Self {
         self.executor(|executor| executor.chooser(chooser))
+    }
+
+    /// Has `watchdog` report when a loop is stuck. By default nothing does.
+    pub fn watchdog(self, watchdog: Watchdog) -> Self {
+        self.executor(|executor| executor.watchdog(watchdog))
     }
 
     /// Keeps each loop on one core. The loops take in turn the cores on which the building thread

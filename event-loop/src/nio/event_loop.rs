@@ -103,7 +103,7 @@ impl NioEventLoop {
             let message = "a local NioTask can only be registered on its loop's thread";
             return Err(turn_away(task, Error::new(ErrorKind::InvalidState, message)));
         };
-        let key = backend.register_task(Box::new(task), interest)?;
+        let key = backend.register_task(task, interest)?;
         Ok(NioTaskHandle::new(self.clone(), key))
     }
 

@@ -2,11 +2,12 @@
 //!
 //! A task's source is user code as much as the task is, so a task leaves the table for every call.
 
+use std::any::type_name;
 use std::mem;
 
 use mio::event::Event;
 use mio::{Interest, Registry};
-use nioxide_executor_core::{Error, ErrorKind, Result, unwind};
+use nioxide_executor_core::{Error, ErrorKind, HandlerName, Result, unwind};
 
 use super::io::{NioBackend, token};
 use super::{AfterReady, NioTask, Ready};
@@ -16,6 +17,7 @@ use crate::sockets::Entry;
 pub(super) struct TaskEntry {
     /// `None` during a call.
     task: Option<Box<dyn NioTask>>,
+    name: &'static HandlerName,
     interest: Interest,
     /// What the task has yet to be told.
     ready: Ready,
@@ -29,12 +31,13 @@ impl TaskEntry {
 
 impl NioBackend {
     /// On failure the task is told why, which also hands its source back.
-    pub(super) fn register_task(
+    pub(super) fn register_task<T: NioTask>(
         &self,
-        task: Box<dyn NioTask>,
+        task: T,
         interest: Interest,
     ) -> Result<SocketKey> {
-        let entry = TaskEntry { task: Some(task), interest, ready: Ready::NONE };
+        let name = const { &(type_name::<T> as HandlerName) };
+        let entry = TaskEntry { task: Some(Box::new(task)), name, interest, ready: Ready::NONE };
         let key = self.table.borrow_mut().insert(Entry::Guest(entry));
         let registered = self.call_task(key, |task, _| {
             self.ensure_open()?;
@@ -62,8 +65,12 @@ impl NioBackend {
     }
 
     pub(super) fn run_task(&self, key: SocketKey) {
-        let ready = self.with_task_entry(key, |entry| mem::replace(&mut entry.ready, Ready::NONE));
-        let Some(ready) = ready else { return };
+        let ready = self.with_task_entry(key, |entry| {
+            (mem::replace(&mut entry.ready, Ready::NONE), entry.name)
+        });
+        let Some((ready, name)) = ready else { return };
+        // The beat after this turn takes the name back.
+        _ = self.pulse.as_ref().map(|pulse| pulse.enter_handler(name, 0));
         match self.call_task(key, |task, _| task.channel_ready(ready)) {
             Ok(AfterReady::Wait) => {}
             Ok(AfterReady::Again) => {

@@ -22,7 +22,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
-use nioxide_executor_core::{Error, unwind};
+use nioxide_executor_core::{Error, LocalExecutor, Pulse, unwind};
 
 pub(crate) use self::io::{Endpoint, Input, Io, SendProgress};
 use self::linger::LingerQueue;
@@ -42,6 +42,7 @@ pub(crate) struct Sockets<I: Io> {
     /// Registrations and guests that have yet to hear of the shutdown.
     untold: RefCell<Vec<SocketKey>>,
     counters: Arc<Counters>,
+    pub(crate) pulse: Option<Arc<Pulse>>,
     this: Weak<Self>,
 }
 
@@ -55,6 +56,7 @@ impl<I: Io> Sockets<I> {
             phase: Cell::new(Phase::Running),
             untold: RefCell::default(),
             counters,
+            pulse: LocalExecutor::current().and_then(|local| local.handle().pulse().cloned()),
             this: this.clone(),
         })
     }
@@ -65,6 +67,7 @@ impl<I: Io> Sockets<I> {
         let ready = self.ready_count();
         for _ in 0..ready {
             self.serve_next();
+            self.pulse.as_ref().inspect(|pulse| pulse.beat());
         }
         ready
     }

@@ -6,7 +6,7 @@ use super::thread_factory::{Hooked, ThreadHook};
 use crate::sync::Arc;
 use crate::{
     Clock, DefaultThreadFactory, DriverWaker, Error, ErrorKind, EventExecutorChooser, IoDriver,
-    LocalExecutor, Result, SingleThreadEventExecutor, ThreadFactory,
+    LocalExecutor, Result, SingleThreadEventExecutor, ThreadFactory, Watchdog,
 };
 
 const SMALLEST_BOUND: usize = 16;
@@ -29,6 +29,7 @@ pub struct ExecutorBuilder {
     pub(super) io_ratio: u8,
     pub(super) error_pause: Duration,
     pub(crate) chooser: Option<Arc<dyn EventExecutorChooser>>,
+    watchdog: Option<Watchdog>,
     thread_name: String,
     thread_factory: Option<Arc<dyn ThreadFactory>>,
     thread_hooks: Vec<ThreadHook>,
@@ -60,6 +61,7 @@ impl ExecutorBuilder {
             io_ratio: 50,
             error_pause: Duration::from_secs(1),
             chooser: None,
+            watchdog: None,
             thread_name: "pool".to_owned(),
             thread_factory: None,
             thread_hooks: Vec::new(),
@@ -146,6 +148,12 @@ impl ExecutorBuilder {
         self
     }
 
+    /// Has `watchdog` report when a loop is stuck. By default nothing does.
+    pub fn watchdog(mut self, watchdog: Watchdog) -> Self {
+        self.watchdog = Some(watchdog);
+        self
+    }
+
     /// Builds an executor over a driver. It fails if a setting is out of range.
     ///
     /// `driver_factory` runs on the loop's thread, when that starts. If it fails, the tasks
@@ -160,7 +168,8 @@ impl ExecutorBuilder {
             thread_factory: Hooked::wrap(self.resolve_thread_factory()?, &self.thread_hooks),
             driver_factory: Box::new(|local| Ok(Box::new(driver_factory(local)?))),
         };
-        Ok(SingleThreadEventExecutor::new(self, Box::new(waker), Some(launch)))
+        let watched = self.watchdog.as_ref().map(Watchdog::watch).transpose()?;
+        Ok(SingleThreadEventExecutor::new(self, Box::new(waker), Some(launch), watched))
     }
 
     /// These settings with one thread factory for all that they build.

@@ -39,7 +39,7 @@ impl EmbeddedEventExecutor {
     pub fn new() -> Self {
         let clock = ManualClock::new();
         let settings = ExecutorBuilder::new().clock(clock.clone());
-        let handle = SingleThreadEventExecutor::new(&settings, Box::new(NeverAsleep), None);
+        let handle = SingleThreadEventExecutor::new(&settings, Box::new(NeverAsleep), None, None);
         handle.inbox().advance(ExecutorState::Started);
         Self { local: LocalExecutor::new(handle), clock, running: Cell::new(false) }
     }

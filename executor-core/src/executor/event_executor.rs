@@ -25,6 +25,7 @@ pub trait EventExecutor: Send + Sync {
     /// The task comes back if the executor has shut down, its queue is full, or its thread cannot
     /// be started. One that captures up to 32 words costs no allocation.
     #[inline]
+    #[track_caller]
     fn execute<F>(&self, task: F) -> Result<(), Rejected<F>>
     where
         F: FnOnce() + Send + 'static,
@@ -34,12 +35,14 @@ pub trait EventExecutor: Send + Sync {
     }
 
     /// [`execute`](Self::execute) for a task whose type is erased.
+    #[track_caller]
     fn execute_task(&self, task: Task) -> Result<(), Rejected<Task>> {
         self.as_executor().offer(task, |task, _| task.run(), Bound::Enforce, Tick::ORIGIN)
     }
 
     /// Queues `task(value)`. A refusal hands the value back.
     #[inline]
+    #[track_caller]
     fn execute_with<T: Send + 'static>(
         &self,
         value: T,
@@ -55,6 +58,7 @@ pub trait EventExecutor: Send + Sync {
     ///
     /// The task runs when something else wakes the loop, or once 1,024 tasks are waiting.
     #[inline]
+    #[track_caller]
     fn lazy_execute<F>(&self, task: F) -> Result<(), Rejected<F>>
     where
         F: FnOnce() + Send + 'static,
@@ -65,6 +69,7 @@ pub trait EventExecutor: Send + Sync {
 
     /// The [lazy](Self::lazy_execute) form of [`execute_with`](Self::execute_with).
     #[inline]
+    #[track_caller]
     fn lazy_execute_with<T: Send + 'static>(
         &self,
         value: T,
@@ -79,6 +84,7 @@ pub trait EventExecutor: Send + Sync {
     /// Queues a task, and returns a future of its value, its panic or its refusal.
     ///
     /// It can be [cancelled](PromiseFuture::cancel) until it begins.
+    #[track_caller]
     fn submit<T: Send + 'static>(
         &self,
         task: impl FnOnce() -> T + Send + 'static,
@@ -93,6 +99,7 @@ pub trait EventExecutor: Send + Sync {
     ///
     /// It can be [cancelled](PromiseFuture::cancel) until it begins, which drops the closure at
     /// once. The end of the loop cancels it too.
+    #[track_caller]
     fn schedule<T: Send + 'static>(
         &self,
         delay: Duration,
@@ -109,6 +116,7 @@ pub trait EventExecutor: Send + Sync {
     ///
     /// The future never succeeds. It fails when the timer is cancelled, which the task itself may
     /// do, when the task panics, and at once if the period is zero.
+    #[track_caller]
     fn schedule_at_fixed_rate(
         &self,
         initial_delay: Duration,
@@ -123,6 +131,7 @@ pub trait EventExecutor: Send + Sync {
 
     /// Like [`schedule_at_fixed_rate`](Self::schedule_at_fixed_rate), but each `delay` counts from
     /// the end of the previous run.
+    #[track_caller]
     fn schedule_with_fixed_delay(
         &self,
         initial_delay: Duration,
@@ -139,6 +148,7 @@ pub trait EventExecutor: Send + Sync {
     ///
     /// [Cancelling](PromiseFuture::cancel) drops it on the loop. So does the end of the loop, which
     /// the result reports as [`ErrorKind::Shutdown`](crate::ErrorKind::Shutdown).
+    #[track_caller]
     fn spawn<F>(&self, future: F) -> PromiseFuture<F::Output>
     where
         F: Future<Output: Send> + Send + 'static,

@@ -26,6 +26,7 @@ pub(super) type DriverFactory = Box<dyn FnOnce(&LocalExecutor) -> Result<Box<dyn
 /// The whole life of a loop's thread.
 pub(super) fn run(executor: SingleThreadEventExecutor, driver_factory: DriverFactory) {
     executor.statistics().thread_started();
+    executor.pulse().inspect(|pulse| pulse.thread_started());
     let local = LocalExecutor::new(executor);
     let mut driver = None;
     let outcome = local.enter(|| {
@@ -62,6 +63,7 @@ pub(super) fn terminate(
         local.finish();
     });
     shared.statistics.0.fell_idle();
+    local.handle().pulse().inspect(|pulse| pulse.leave());
     shared.inbox.advance(ExecutorState::Terminated);
     shared.termination.try_complete(outcome);
 }
@@ -97,6 +99,7 @@ impl<'a> RunLoop<'a> {
 
     fn run(mut self) {
         loop {
+            self.local.handle().beat();
             let io = unwind::catch("a driver", || self.serve_io()).and_then(|served| served);
             match &io {
                 Ok(Some(budget_end)) => self.run_tasks(*budget_end),
@@ -169,8 +172,11 @@ impl<'a> RunLoop<'a> {
 
     #[inline]
     fn idly<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let pulse = self.local.handle().pulse();
         self.shared.statistics.0.fell_idle();
+        pulse.inspect(|pulse| pulse.fall_asleep());
         let outcome = wait();
+        pulse.inspect(|pulse| pulse.wake_up());
         self.shared.statistics.0.woke_up();
         outcome
     }

@@ -1,5 +1,6 @@
 //! Work that reports to a promise: submitted tasks, timers and futures, from any thread.
 
+use std::panic::Location;
 use std::time::Duration;
 
 use super::Bound;
@@ -13,6 +14,7 @@ use crate::{
 };
 
 impl SingleThreadEventExecutor {
+    #[track_caller]
     pub(super) fn submit_task<T: Send + 'static>(
         &self,
         task: impl FnOnce() -> T + Send + 'static,
@@ -26,24 +28,28 @@ impl SingleThreadEventExecutor {
         future
     }
 
+    #[track_caller]
     pub(super) fn spawn_future<F>(&self, spawned: F) -> PromiseFuture<F::Output>
     where
         F: Future<Output: Send> + Send + 'static,
     {
         let (promise, future) = self.promise_or(shut_down);
-        self.offer_promised(promise, Tick::ORIGIN, |promise, local| {
-            local.spawn_for(promise, spawned);
+        let origin = Location::caller();
+        self.offer_promised(promise, Tick::ORIGIN, move |promise, local| {
+            local.spawn_for(origin, promise, spawned);
         });
         future
     }
 
+    #[track_caller]
     pub(super) fn schedule_once<T: Send + 'static>(
         &self,
         delay: Duration,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> PromiseFuture<T> {
-        self.schedule_timer(delay, task, |local, deadline, timer, promise| {
-            local.schedule_at(deadline, move || {
+        let origin = Location::caller();
+        self.schedule_timer(delay, task, move |local, deadline, timer, promise| {
+            local.schedule_at(origin, deadline, move || {
                 if promise.set_uncancellable()
                     && let Some(task) = timer.take_task()
                 {
@@ -53,6 +59,7 @@ impl SingleThreadEventExecutor {
         })
     }
 
+    #[track_caller]
     pub(super) fn schedule_periodic(
         &self,
         initial_delay: Duration,
@@ -62,8 +69,9 @@ impl SingleThreadEventExecutor {
         if let Err(error) = cadence.checked() {
             return PromiseFuture::misuse(error);
         }
+        let origin = Location::caller();
         self.schedule_timer(initial_delay, task, move |local, first, timer, promise| {
-            local.repeat_from(first, cadence, move || {
+            local.repeat_from(origin, first, cadence, move || {
                 let Some(mut task) = timer.take_task().filter(|_| !promise.is_done()) else {
                     return false;
                 };
@@ -106,6 +114,7 @@ impl SingleThreadEventExecutor {
     }
 
     /// Queues a task that gets the promise, or fails the promise with the refusal.
+    #[track_caller]
     fn offer_promised<T: Send + 'static>(
         &self,
         promise: Promise<T>,

@@ -15,6 +15,7 @@ use super::thread_body;
 use crate::group::Membership;
 use crate::sync::{Arc, AtomicU8, CacheLine, Mutex, OnceLock, Ordering, Weak};
 use crate::time::Timeline;
+use crate::watchdog::Watched;
 use crate::{
     DriverWaker, EventExecutor, LocalExecutor, Promise, RejectionPolicy, Result, ThreadFactory,
     promise, unwind,
@@ -38,6 +39,7 @@ pub(super) struct Shared {
     pub(super) error_pause: Duration,
     pub(super) termination: Promise<()>,
     pub(super) statistics: CacheLine<Statistics>,
+    watched: Option<Watched>,
     io_ratio: AtomicU8,
     /// Locked for the whole of a start, so that no task is accepted before a thread exists.
     launch: Mutex<Option<Launch>>,
@@ -56,6 +58,7 @@ impl SingleThreadEventExecutor {
         settings: &ExecutorBuilder,
         waker: Box<dyn DriverWaker>,
         launch: Option<Launch>,
+        watched: Option<Watched>,
     ) -> Self {
         let (termination, _) = promise();
         termination.set_uncancellable();
@@ -67,6 +70,7 @@ impl SingleThreadEventExecutor {
             error_pause: settings.error_pause,
             termination,
             statistics: CacheLine::default(),
+            watched,
             io_ratio: AtomicU8::new(settings.io_ratio),
             launch: Mutex::new(launch),
             parent: OnceLock::new(),
@@ -153,6 +157,11 @@ impl SingleThreadEventExecutor {
     #[inline]
     pub(crate) fn inbox(&self) -> &Inbox {
         &self.0.inbox
+    }
+
+    #[inline]
+    pub(crate) fn watched(&self) -> Option<&Watched> {
+        self.0.watched.as_ref()
     }
 
     #[inline]

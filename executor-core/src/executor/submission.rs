@@ -3,10 +3,13 @@
 //! A place is reserved first and the closure is stored second, so a refusal can hand back the
 //! caller's own value.
 
+use std::panic::Location;
+
 use super::inbox::OpenInbox;
 use super::state::shut_down;
 use crate::local::Key;
 use crate::time::Tick;
+use crate::watchdog::Origin;
 use crate::{
     Error, ErrorKind, LocalExecutor, Rejected, RejectionPolicy, Result, SingleThreadEventExecutor,
     sync,
@@ -22,6 +25,7 @@ pub(crate) enum Bound {
 impl SingleThreadEventExecutor {
     /// Like [`execute`](crate::EventExecutor::execute), but ignores the queue's bound: for the
     /// control messages of upper layers. It fails only after shutdown, or if no thread can start.
+    #[track_caller]
     pub fn force_execute<F>(&self, task: F) -> Result<(), Rejected<F>>
     where
         F: FnOnce() + Send + 'static,
@@ -31,7 +35,38 @@ impl SingleThreadEventExecutor {
 
     /// Queues `task(value, local)`, for the loop to see by `deadline`.
     #[inline]
+    #[track_caller]
     pub(crate) fn offer<T: Send + 'static>(
+        &self,
+        value: T,
+        task: impl FnOnce(T, &LocalExecutor) + Send + 'static,
+        bound: Bound,
+        deadline: Tick,
+    ) -> Result<(), Rejected<T>> {
+        if self.pulse().is_some() {
+            return self.offer_attributed(Location::caller(), value, task, bound, deadline);
+        }
+        self.offer_as_it_is(value, task, bound, deadline)
+    }
+
+    #[inline(never)]
+    fn offer_attributed<T: Send + 'static>(
+        &self,
+        origin: Origin,
+        value: T,
+        task: impl FnOnce(T, &LocalExecutor) + Send + 'static,
+        bound: Bound,
+        deadline: Tick,
+    ) -> Result<(), Rejected<T>> {
+        let task = move |value, local: &LocalExecutor| {
+            local.attribute_to(origin);
+            task(value, local);
+        };
+        self.offer_as_it_is(value, task, bound, deadline)
+    }
+
+    #[inline]
+    fn offer_as_it_is<T: Send + 'static>(
         &self,
         value: T,
         task: impl FnOnce(T, &LocalExecutor) + Send + 'static,

@@ -29,6 +29,7 @@ pub trait EventExecutorGroup: Send + Sync {
     }
 
     /// [`EventExecutor::execute`] on the next executor.
+    #[track_caller]
     fn execute<F>(&self, task: F) -> Result<(), Rejected<F>>
     where
         F: FnOnce() + Send + 'static,
@@ -38,11 +39,13 @@ pub trait EventExecutorGroup: Send + Sync {
     }
 
     /// [`EventExecutor::execute_task`] on the next executor.
+    #[track_caller]
     fn execute_task(&self, task: Task) -> Result<(), Rejected<Task>> {
         self.next().execute_task(task)
     }
 
     /// [`EventExecutor::lazy_execute`] on the next executor.
+    #[track_caller]
     fn lazy_execute<F>(&self, task: F) -> Result<(), Rejected<F>>
     where
         F: FnOnce() + Send + 'static,
@@ -52,6 +55,7 @@ pub trait EventExecutorGroup: Send + Sync {
     }
 
     /// [`EventExecutor::submit`] on the next executor.
+    #[track_caller]
     fn submit<T: Send + 'static>(
         &self,
         task: impl FnOnce() -> T + Send + 'static,
@@ -63,6 +67,7 @@ pub trait EventExecutorGroup: Send + Sync {
     }
 
     /// [`EventExecutor::schedule`] on the next executor.
+    #[track_caller]
     fn schedule<T: Send + 'static>(
         &self,
         delay: Duration,
@@ -75,6 +80,7 @@ pub trait EventExecutorGroup: Send + Sync {
     }
 
     /// [`EventExecutor::schedule_at_fixed_rate`] on the next executor.
+    #[track_caller]
     fn schedule_at_fixed_rate(
         &self,
         initial_delay: Duration,
@@ -88,6 +94,7 @@ pub trait EventExecutorGroup: Send + Sync {
     }
 
     /// [`EventExecutor::schedule_with_fixed_delay`] on the next executor.
+    #[track_caller]
     fn schedule_with_fixed_delay(
         &self,
         initial_delay: Duration,
@@ -101,6 +108,7 @@ pub trait EventExecutorGroup: Send + Sync {
     }
 
     /// [`EventExecutor::spawn`] on the next executor.
+    #[track_caller]
     fn spawn<F>(&self, future: F) -> PromiseFuture<F::Output>
     where
         F: Future<Output: Send> + Send + 'static,

@@ -1,6 +1,7 @@
 //! Futures that live on a loop. They never leave it; only their wakers do.
 
 use std::fmt;
+use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll, Wake, Waker};
 
@@ -9,6 +10,7 @@ use pin_project_lite::pin_project;
 use super::{Key, LocalExecutor};
 use crate::executor::shut_down;
 use crate::sync::{Arc, AtomicBool, Ordering};
+use crate::watchdog::Origin;
 use crate::{Promise, PromiseFuture, Result, SingleThreadEventExecutor, unwind};
 
 /// A future in the loop's registry, where its slot holds `None` while it is being polled.
@@ -16,24 +18,32 @@ pub(super) struct Spawned {
     future: Pin<Box<dyn Future<Output = ()>>>,
     signal: Arc<WakeSignal>,
     waker: Waker,
+    origin: Origin,
 }
 
 impl LocalExecutor {
     /// Runs a future on this loop, starting behind the tasks that are waiting.
     ///
     /// It fails if the executor has shut down.
+    #[track_caller]
     pub fn spawn<F: Future + 'static>(&self, future: F) -> Result<LocalJoinHandle<F::Output>> {
         self.ensure_open()?;
         let (promise, output) = Promise::pair(None, shut_down);
-        let key = self.insert_future(Reporting { future: Some(future), promise });
+        let key =
+            self.insert_future(Location::caller(), Reporting { future: Some(future), promise });
         self.push_poll(key);
         Ok(LocalJoinHandle { output, executor: self.clone(), key })
     }
 
     /// Starts a future that came through the queue, and so has waited its turn already.
-    pub(crate) fn spawn_for<F: Future + 'static>(&self, promise: Promise<F::Output>, future: F) {
+    pub(crate) fn spawn_for<F: Future + 'static>(
+        &self,
+        origin: Origin,
+        promise: Promise<F::Output>,
+        future: F,
+    ) {
         let output = promise.observer();
-        let key = self.insert_future(Reporting { future: Some(future), promise });
+        let key = self.insert_future(origin, Reporting { future: Some(future), promise });
         let executor = self.handle().clone();
         output.on_cancel(move || executor.tidy_up(move |local| local.drop_future(key)));
         if !output.is_done() {
@@ -41,17 +51,18 @@ impl LocalExecutor {
         }
     }
 
-    fn insert_future(&self, future: impl Future<Output = ()> + 'static) -> Key {
+    fn insert_future(&self, origin: Origin, future: impl Future<Output = ()> + 'static) -> Key {
         self.0.futures.borrow_mut().insert_with(|key| {
             let executor = self.handle().clone();
             let signal = Arc::new(WakeSignal { queued: AtomicBool::new(true), executor, key });
-            Some(Spawned { future: Box::pin(future), waker: signal.clone().into(), signal })
+            Some(Spawned { future: Box::pin(future), waker: signal.clone().into(), signal, origin })
         })
     }
 
     pub(crate) fn poll_future(&self, key: Key) {
         let spawned = self.0.futures.borrow_mut().get_mut(key).and_then(Option::take);
         let Some(mut spawned) = spawned else { return };
+        self.attribute_to(spawned.origin);
         spawned.signal.begin_poll();
         let mut cx = Context::from_waker(&spawned.waker);
         let polled = unwind::catch("a future", || spawned.future.as_mut().poll(&mut cx));

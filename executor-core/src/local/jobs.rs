@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::mem;
+use std::panic::Location;
 
 use super::{Key, LocalExecutor};
 use crate::executor::{Bound, Messages};
@@ -35,11 +36,16 @@ impl LocalExecutor {
     ///
     /// The task comes back if the executor has shut down or its queue is full.
     #[inline]
+    #[track_caller]
     pub fn execute<F: FnOnce() + 'static>(&self, task: F) -> Result<(), Rejected<F>> {
         if let Err(error) = self.admit(Bound::Enforce) {
             return Err(self.handle().reject(error, task, Bound::Enforce));
         }
-        self.push_task(|_| task());
+        if self.handle().pulse().is_some() {
+            self.push_task(Self::attributed(Location::caller(), |_| task()));
+        } else {
+            self.push_task(|_| task());
+        }
         Ok(())
     }
 
@@ -127,6 +133,7 @@ impl LocalExecutor {
             self.collect_remote();
         }
         let mut older = self.0.jobs.older.borrow_mut();
+        let pulse = self.handle().pulse();
         for ran in 0..limit {
             if older.len() == 0 {
                 mem::swap(&mut *older, &mut self.0.jobs.newer.borrow_mut());
@@ -135,6 +142,7 @@ impl LocalExecutor {
                 }
             }
             unwind::contain("a task", || older.run_first(self));
+            pulse.inspect(|pulse| pulse.beat());
             older.release_above(RETAINED_BYTES);
         }
         limit

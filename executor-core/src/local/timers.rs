@@ -1,5 +1,6 @@
 //! Setting, cancelling and firing timers.
 
+use std::panic::Location;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use super::timer_queue::TimerQueue;
 use super::{Key, LocalExecutor};
 use crate::task::InlineFn;
 use crate::time::{Cadence, Tick};
+use crate::watchdog::Origin;
 use crate::{Result, unwind};
 
 /// Timers can be many and long-lived, so they keep less room for a closure than tasks do.
@@ -25,6 +27,7 @@ pub(super) enum Action {
 }
 
 pub(super) struct Periodic<F: ?Sized> {
+    origin: Origin,
     deadline: Tick,
     cadence: Cadence,
     /// Returns whether to go on.
@@ -38,14 +41,16 @@ impl LocalExecutor {
     /// order of scheduling. The end of the loop drops the closure. One of up to four words costs
     /// no allocation.
     #[inline]
+    #[track_caller]
     pub fn schedule(&self, delay: Duration, task: impl FnOnce() + 'static) -> Result<TimerId> {
-        self.schedule_at(self.timeline().now().after(delay), task)
+        self.schedule_at(Location::caller(), self.timeline().now().after(delay), task)
     }
 
     /// Runs a task after `initial_delay`, and then each `period` after the previous deadline.
     /// Lateness does not add up: after a stall, the missed runs come back to back.
     ///
     /// It repeats until it is cancelled or panics. A zero period is an error.
+    #[track_caller]
     pub fn schedule_at_fixed_rate(
         &self,
         initial_delay: Duration,
@@ -57,6 +62,7 @@ impl LocalExecutor {
 
     /// Like [`schedule_at_fixed_rate`](Self::schedule_at_fixed_rate), but each `delay` counts from
     /// the end of the previous run.
+    #[track_caller]
     pub fn schedule_with_fixed_delay(
         &self,
         initial_delay: Duration,
@@ -77,12 +83,21 @@ impl LocalExecutor {
     #[inline]
     pub(crate) fn schedule_at(
         &self,
+        origin: Origin,
         deadline: Tick,
         task: impl FnOnce() + 'static,
     ) -> Result<TimerId> {
+        if self.handle().pulse().is_some() {
+            let attributed = move || {
+                Self::current().inspect(|local| local.attribute_to(origin));
+                task();
+            };
+            return self.set_timer(deadline, Action::Call(InlineFn::new(attributed)));
+        }
         self.set_timer(deadline, Action::Call(InlineFn::new(task)))
     }
 
+    #[track_caller]
     fn repeat_after(
         &self,
         initial_delay: Duration,
@@ -90,7 +105,7 @@ impl LocalExecutor {
         mut task: impl FnMut() + 'static,
     ) -> Result<TimerId> {
         let first = self.timeline().now().after(initial_delay);
-        self.repeat_from(first, cadence.checked()?, move || {
+        self.repeat_from(Location::caller(), first, cadence.checked()?, move || {
             task();
             true
         })
@@ -99,11 +114,12 @@ impl LocalExecutor {
     /// Repeats `task` for as long as it returns `true`.
     pub(crate) fn repeat_from(
         &self,
+        origin: Origin,
         deadline: Tick,
         cadence: Cadence,
         task: impl FnMut() -> bool + 'static,
     ) -> Result<TimerId> {
-        let periodic = Box::new(Periodic { deadline, cadence, task });
+        let periodic = Box::new(Periodic { origin, deadline, cadence, task });
         self.set_timer(deadline, Action::Repeat(Some(periodic)))
     }
 
@@ -169,6 +185,7 @@ impl LocalExecutor {
     }
 
     fn fire_periodic(&self, key: Key, mut periodic: Box<Periodic<dyn FnMut() -> bool>>) {
+        self.attribute_to(periodic.origin);
         if !unwind::catch("a timer", &mut periodic.task).unwrap_or(false) {
             self.cancel_timer(TimerId(key));
             return;

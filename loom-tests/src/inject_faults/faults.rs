@@ -179,4 +179,20 @@ pub(crate) const FAULTS: &[Fault] = &[
         to: "",
         model: "resolver::a_name_is_not_left_to_a_thread_that_is_ending",
     },
+    Fault {
+        what: "a loop that wakes does not ring for the watchdog",
+        file: "executor-core/src/watchdog/presence.rs",
+        function: "wake_up",
+        from: "self.state.swap(AWAKE, Relaxed) == UNWATCHED",
+        to: "self.state.swap(AWAKE, Relaxed) == ASLEEP",
+        model: "watchdog::a_loop_that_wakes_and_sticks_is_not_slept_on",
+    },
+    Fault {
+        what: "a loop leaves without telling the watchdog",
+        file: "executor-core/src/watchdog/presence.rs",
+        function: "leave",
+        from: "self.bell.ring();",
+        to: "",
+        model: "watchdog::a_resting_watchdog_hears_that_its_loop_has_gone",
+    },
 ];

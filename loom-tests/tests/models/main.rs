@@ -22,3 +22,4 @@ mod resolver;
 mod states;
 mod timers;
 mod wake_up;
+mod watchdog;

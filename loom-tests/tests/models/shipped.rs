@@ -4,6 +4,8 @@
 pub(crate) mod flow;
 #[path = "../../../channel/src/handle/lifecycle.rs"]
 pub(crate) mod lifecycle;
+#[path = "../../../executor-core/src/watchdog/presence.rs"]
+pub(crate) mod presence;
 #[path = "../../../event-loop/src/nio/replaceable_waker.rs"]
 pub(crate) mod replaceable_waker;
 #[allow(clippy::useless_conversion, reason = "here an `Address` is a `SocketAddr`")]
