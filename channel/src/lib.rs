@@ -87,7 +87,7 @@ pub use nioxide_event_loop::{
 };
 pub use pipeline::{
     ChannelFuture, ChannelInitializer, ChannelPromise, CloseReason, Edit, FinishedPipeline,
-    HandlerContext, HandlerHandle, HandlerTask, IntoPipeline, LivePipeline, Pipeline,
+    HandlerContext, HandlerHandle, HandlerTask, HeldBytes, IntoPipeline, LivePipeline, Pipeline,
 };
 pub use settings::{AttributeKey, Attributes, ChannelConfig, ChannelOption};
 pub use transport::{ChannelUnsafe, UnwritableGuard};

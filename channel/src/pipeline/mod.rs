@@ -26,7 +26,7 @@ mod tasks;
 
 pub use builder::{FinishedPipeline, IntoPipeline, Pipeline};
 pub(crate) use chain::{Anchor, Chain};
-pub use context::HandlerContext;
+pub use context::{HandlerContext, HeldBytes};
 pub use edit::Edit;
 pub use event::CloseReason;
 pub(crate) use event::{Event, Inbound, Operation};

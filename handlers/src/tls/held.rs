@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use nioxide_channel::{Bytes, ChannelPromise, Error};
+use nioxide_channel::{Bytes, ChannelPromise, Error, HeldBytes};
 
 use super::handler::Context;
 
@@ -19,7 +19,7 @@ pub(super) struct HeldWrites {
     merged: Vec<u8>,
     promises: Vec<ChannelPromise>,
     has_void_promise: bool,
-    counted: Option<Box<dyn FnMut(usize)>>,
+    counted: Option<HeldBytes>,
 }
 
 impl HeldWrites {
@@ -38,11 +38,8 @@ impl HeldWrites {
     /// Counts `len` more bytes toward the channel's writability, until these writes leave.
     pub(super) fn count(&mut self, ctx: &mut Context, len: usize) {
         match &mut self.counted {
-            Some(counted) => counted(len),
-            None => {
-                let mut held = ctx.hold_bytes(len);
-                self.counted = Some(Box::new(move |len| held.add(len)));
-            }
+            Some(counted) => counted.add(len),
+            None => self.counted = Some(ctx.hold_bytes(len)),
         }
     }
 

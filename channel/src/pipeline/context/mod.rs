@@ -16,6 +16,7 @@ use nioxide_event_loop::Result;
 use nioxide_event_loop::executor::LocalExecutor;
 use smallvec::SmallVec;
 
+pub use self::held_bytes::HeldBytes;
 use self::postponed::Postponed;
 use super::place::Place;
 use super::{Anchor, Edit, Inbound, IntoPipeline, LivePipeline, Pipeline};
