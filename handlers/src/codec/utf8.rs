@@ -38,6 +38,10 @@ impl<C: Decoder<Message = Bytes>> Decoder for Utf8<C> {
         self.0.forget_unread();
     }
 
+    fn is_mid_message(&self) -> bool {
+        self.0.is_mid_message()
+    }
+
     fn max_unread_bytes(&self) -> usize {
         self.0.max_unread_bytes()
     }

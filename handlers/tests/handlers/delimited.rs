@@ -137,3 +137,30 @@ proptest! {
         assert_decodes(&codec, &stream, &model(&delimiters, limit, &stream));
     }
 }
+
+#[test]
+fn a_drain_waits_for_text_that_the_inner_decoder_has_begun() {
+    /// Keeps the bytes of a message itself, until it has two.
+    struct Pairs(Vec<u8>);
+
+    impl Decoder for Pairs {
+        type Message = Bytes;
+
+        fn decode(&mut self, input: &mut Bytes) -> Result<Option<Bytes>> {
+            self.0.extend(input.split_to(1));
+            Ok((self.0.len() == 2).then(|| std::mem::take(&mut self.0).into()))
+        }
+
+        fn is_mid_message(&self) -> bool {
+            !self.0.is_empty()
+        }
+    }
+
+    let channel = EmbeddedChannel::new(|pipeline| pipeline.decoder(Utf8(Pairs(Vec::new()))));
+    channel.write_inbound("a");
+    channel.channel().drain(std::time::Duration::MAX);
+    channel.run_pending_tasks();
+    channel.write_inbound("b");
+    assert_eq!(channel.read_inbound().unwrap(), "ab");
+    assert!(!channel.channel().is_open());
+}
