@@ -1,10 +1,13 @@
 //! Runs every example.
 
 mod axum_router;
+mod chat_server;
 mod command_line;
 mod echo_server;
 mod framed_echo;
 mod http_server;
+#[path = "../support/identity.rs"]
+mod identity;
 mod idle_timeout;
 mod redis_server;
 mod signals;
@@ -12,6 +15,7 @@ mod stories;
 #[path = "../support/mod.rs"]
 mod support;
 mod tcp_proxy;
+mod tls;
 #[cfg(unix)]
 mod unix_sockets;
 

@@ -1,5 +1,9 @@
 //! The example servers against programs that we did not write. `.ci/run` installs them.
 
+#[allow(dead_code, reason = "these clients read the certificate from its file")]
+#[path = "../support/identity.rs"]
+mod identity;
+mod openssl;
 mod redis;
 #[allow(dead_code, reason = "these clients make their own connections")]
 #[path = "../support/mod.rs"]
