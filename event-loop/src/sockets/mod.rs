@@ -86,9 +86,13 @@ impl<I: Io> Sockets<I> {
         let serve = match entry {
             Entry::Channel(registration) => {
                 let (owner, kind) = (registration.owner.clone(), registration.readable_kind());
-                let progress = registration.resume_send(&self.io);
-                drop(table);
-                self.report_send(key, progress, &*owner);
+                if let Some(stream) = registration.with_send_to_resume() {
+                    let progress = self.io.resume_send(stream);
+                    drop(table);
+                    self.report_send(key, progress, &*owner);
+                } else {
+                    drop(table);
+                }
                 if let Some(kind) = kind {
                     self.read_burst(key, kind, &*owner);
                 }

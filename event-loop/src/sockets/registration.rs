@@ -8,7 +8,7 @@ use std::time::Duration;
 use nioxide_executor_core::Result;
 use socket2::Socket;
 
-use super::{Endpoint, Entry, Io, SendProgress, Sockets};
+use super::{Endpoint, Entry, Io, Sockets};
 use crate::seam::{SocketKey, SocketKind, SocketOwner};
 
 pub(crate) struct Registration<I: Io> {
@@ -49,11 +49,8 @@ impl<I: Io> Registration<I> {
     }
 
     #[inline]
-    pub(super) fn resume_send(&mut self, io: &I) -> SendProgress {
-        match (self.can_send(), &mut self.endpoint) {
-            (true, Some(endpoint)) => io.resume_send(endpoint),
-            _ => SendProgress::Unchanged,
-        }
+    pub(super) fn with_send_to_resume(&mut self) -> Option<&mut I::Endpoint> {
+        if self.can_send() { self.endpoint.as_mut() } else { None }
     }
 }
 
