@@ -2,9 +2,10 @@
 
 use std::convert::Infallible;
 
+use nioxide_channel::executor::log_in;
 use nioxide_channel::{
-    Accepted, Attributes, Channel, ChannelConfig, ChannelInitializer, Context, EventLoopGroup,
-    EventLoopGroupHandle, InboundHandler, RegisterChannel, Result,
+    Accepted, Attributes, ChannelConfig, ChannelInitializer, Context, EventExecutor,
+    EventLoopGroup, EventLoopGroupHandle, InboundHandler, RegisterChannel, Result,
 };
 
 use crate::seats::{Seat, Seats};
@@ -49,16 +50,23 @@ impl ServerBootstrapAcceptor {
         Self { seats, ..self }
     }
 
-    fn admit(&self, listener: &Channel, child: Accepted, seat: Option<Seat>) {
+    fn admit(&self, child: Accepted, seat: Option<Seat>) {
         let child = child.default_options(&self.config).default_attrs(&self.attributes);
         let child = child.initializer(&self.initializer);
         if let Some(seat) = seat {
             child.closed().add_listener(move |_| drop(seat));
         }
-        // A refusal is known at once. What fails later, on the worker, is logged there.
-        if let Some(Err(error)) = self.workers.register(&child).result() {
-            let (listener, channel) = (listener.id(), child.id());
-            tracing::warn!(%listener, %channel, %error, "closed a connection that no loop took");
+        // A refusal is known at once. A worker, which may be this loop, logs its own failures.
+        if let Some(Err(error)) = self.workers.register(&child).result()
+            && !child.event_loop().is_some_and(|worker| worker.in_event_loop())
+        {
+            log_in!(
+                "bootstrap",
+                WARN,
+                on = child,
+                error = error.to_string(),
+                "closed a connection that no loop took"
+            );
         }
     }
 }
@@ -70,12 +78,17 @@ impl InboundHandler for ServerBootstrapAcceptor {
 
     fn channel_read(&mut self, ctx: &mut Context<Self>, child: Accepted) -> Result<()> {
         match self.seats.as_ref().map(Seats::take).transpose() {
-            Ok(seat) => self.admit(ctx.channel(), child, seat),
+            Ok(seat) => self.admit(child, seat),
             Err(vacancy) => {
-                tracing::debug!(channel = %ctx.channel().id(), "at max_connections; accepting pauses");
+                log_in!(
+                    "bootstrap",
+                    DEBUG,
+                    on = ctx.channel(),
+                    "at max_connections; accepting pauses"
+                );
                 let pause = ctx.pause_reading();
-                ctx.spawn(vacancy, move |this, ctx, seat| {
-                    this.admit(ctx.channel(), child, Some(seat?));
+                ctx.spawn(vacancy, move |this, _, seat| {
+                    this.admit(child, Some(seat?));
                     drop(pause);
                     Ok(())
                 })?;

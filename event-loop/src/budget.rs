@@ -10,7 +10,7 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
-use nioxide_executor_core::Figure;
+use nioxide_executor_core::{Figure, log_in};
 use parking_lot::Mutex;
 use slab::Slab;
 
@@ -51,6 +51,7 @@ impl Budget {
             return;
         }
         let limit = self.limit;
+        log_in!("event_loop", WARN, limit, channels = victims.len(), "past write_budget; aborting");
         let message = format!(
             "the group's channels have more than {limit} bytes waiting to be sent, \
              and this one is among the largest (write_budget)"

@@ -88,7 +88,7 @@ pub trait SocketBackend {
     /// them, within a burst too. What a back end has already taken from the kernel, it keeps.
     fn want_read(&self, key: SocketKey, per_burst: u8);
 
-    /// Whether bytes have arrived on a stream that its owner has yet to receive. It may cost a
+    /// Whether bytes or connections have arrived that the owner has yet to get. It may cost a
     /// system call.
     fn has_input(&self, _: SocketKey) -> bool {
         false

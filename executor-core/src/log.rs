@@ -5,17 +5,31 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 pub use tracing;
+use tracing::Level;
 
-/// One place in the code logs above the debug level once in this time, for each thread.
-const QUIET_TIME: Duration = Duration::from_secs(10);
+/// For each thread, one place in the code has a few lines in this time above the debug level.
+const PERIOD: Duration = Duration::from_secs(10);
+/// An error is a bug, and the next from the same place may be another. A warning gets one line.
+const ERRORS_PER_PERIOD: u8 = 5;
 
 /// Logs `tracing`'s fields and message, with the target `nioxide::AREA` and the field `loop`.
+/// `on = CHANNEL,` before them adds the fields `channel` and `peer`. Text that a peer may have shaped
+/// goes in a field as a string, which subscribers escape.
 ///
 /// A peer can bring about nearly any failure again and again. So a line above the debug level is
 /// throttled: repeats go to the debug level, and the next line in full says how many did.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! log_in {
+    ($area:literal, $level:ident, on = $channel:expr, $($line:tt)+) => {
+        $crate::log_in!(
+            $area,
+            $level,
+            channel = u64::from($channel.id()),
+            peer = $channel.peer_addr().map(|peer| peer.to_string()),
+            $($line)+
+        )
+    };
     ($area:literal, DEBUG, $($line:tt)+) => {
         $crate::log_in!(@event $area, DEBUG, $($line)+)
     };
@@ -23,12 +37,12 @@ macro_rules! log_in {
         ::std::thread_local! {
             static THROTTLE: $crate::log::Throttle = const { $crate::log::Throttle::new() };
         }
-        match THROTTLE.with($crate::log::Throttle::admit) {
+        match THROTTLE.with(|it| it.admit($crate::log::tracing::Level::$level)) {
             Some(count) => {
                 let suppressed = (count > 0).then_some(count);
                 $crate::log_in!(@event $area, $level, suppressed, $($line)+)
             }
-            None => $crate::log_in!(@event $area, DEBUG, $($line)+),
+            None => $crate::log_in!(@event $area, DEBUG, repeat = true, $($line)+),
         }
     }};
     (@event $area:literal, $level:ident, $($line:tt)+) => {
@@ -57,26 +71,31 @@ impl fmt::Display for LoopName {
 
 #[derive(Debug, Default)]
 pub struct Throttle {
-    last_line: Cell<Option<Instant>>,
+    period_start: Cell<Option<Instant>>,
+    lines: Cell<u8>,
     suppressed: Cell<u64>,
 }
 
 impl Throttle {
     pub const fn new() -> Self {
-        Self { last_line: Cell::new(None), suppressed: Cell::new(0) }
+        Self { period_start: Cell::new(None), lines: Cell::new(0), suppressed: Cell::new(0) }
     }
 
     /// If a line is due, how many have been suppressed since the last.
-    pub fn admit(&self) -> Option<u64> {
-        self.admit_at(Instant::now())
+    pub fn admit(&self, level: Level) -> Option<u64> {
+        self.admit_at(Instant::now(), if level == Level::ERROR { ERRORS_PER_PERIOD } else { 1 })
     }
 
-    fn admit_at(&self, now: Instant) -> Option<u64> {
-        if self.last_line.get().is_some_and(|last| now - last < QUIET_TIME) {
+    fn admit_at(&self, now: Instant, lines_per_period: u8) -> Option<u64> {
+        if self.period_start.get().is_none_or(|start| now - start >= PERIOD) {
+            self.period_start.set(Some(now));
+            self.lines.set(0);
+        }
+        if self.lines.get() == lines_per_period {
             self.suppressed.update(|count| count + 1);
             return None;
         }
-        self.last_line.set(Some(now));
+        self.lines.update(|count| count + 1);
         Some(self.suppressed.take())
     }
 }
@@ -86,12 +105,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_line_is_due_after_each_quiet_time_and_counts_those_between() {
+    fn each_period_has_its_lines_and_the_first_counts_those_that_were_suppressed() {
         let (throttle, start) = (Throttle::new(), Instant::now());
-        let at = |seconds| throttle.admit_at(start + Duration::from_secs(seconds));
-        assert_eq!(
-            [0, 1, 9, 10, 19, 45, 55].map(at),
-            [Some(0), None, None, Some(2), None, Some(1), Some(0)]
-        );
+        let at = |seconds| throttle.admit_at(start + Duration::from_secs(seconds), 2);
+        let expected = [Some(0), Some(0), None, None, Some(2), Some(0), None, Some(1)];
+        assert_eq!([0, 1, 2, 9, 10, 18, 19, 45].map(at), expected);
     }
 }

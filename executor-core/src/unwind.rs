@@ -4,7 +4,7 @@
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::{Error, LocalExecutor, Result};
+use crate::{Error, LocalExecutor, Result, log_in};
 
 /// Runs `code`, and turns a panic into an error. The panic is logged as one of `what`.
 #[inline]
@@ -26,7 +26,7 @@ pub fn discard<T>(value: T) {
 #[cold]
 fn report(what: &'static str, payload: Box<dyn std::any::Any + Send>) -> Error {
     let error = Error::from_panic(&*payload);
-    tracing::error!("{what} {error}");
+    log_in!("executor", ERROR, error = error.to_string(), "{what} panicked");
     if let Some(local) = LocalExecutor::current() {
         local.note_panic(&error);
     }

@@ -53,7 +53,7 @@ struct Args {
 fn main() -> ExitCode {
     let args = Args::parse();
     // The acceptor warns of each connection that meets a worker which has shut down.
-    let filter = "warn,nioxide_bootstrap::acceptor=off";
+    let filter = "warn,nioxide::bootstrap=off";
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false);
     log.with_writer(std::io::stderr).init();
     exit_on_panic();

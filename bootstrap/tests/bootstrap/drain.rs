@@ -13,6 +13,8 @@ on_each_backend!(
     idle_connections_close_at_once_and_other_servers_carry_on,
     a_half_received_request_is_answered,
     a_request_that_is_still_in_the_kernel_is_answered,
+    #[cfg(target_os = "linux")]
+    requests_in_the_listen_backlog_are_answered,
     a_queued_reply_is_sent_whole,
     a_hold_keeps_the_connection_until_its_thread_has_replied,
     a_handler_may_keep_the_event_and_say_goodbye,
@@ -95,6 +97,20 @@ fn a_request_that_is_still_in_the_kernel_is_answered(backend: Backend) {
     }));
     assert_eq!(rest(&client), "late\n");
     assert_eq!(counts(report), (1, 0));
+}
+
+#[cfg(target_os = "linux")]
+fn requests_in_the_listen_backlog_are_answered(backend: Backend) {
+    let site = Site::new(backend, echo_lines);
+    site.settle();
+    let server = site.server.clone();
+    let (clients, report) = done(server.event_loop().unwrap().submit(move || {
+        let clients = [(); 40].map(|()| dial(&server));
+        clients.iter().for_each(|mut client| client.write_all(b"late\n").unwrap());
+        (clients, server.drain(NEVER))
+    }));
+    clients.iter().for_each(|client| assert_eq!(rest(client), "late\n"));
+    assert_eq!(counts(report), (40, 0));
 }
 
 fn a_queued_reply_is_sent_whole(backend: Backend) {

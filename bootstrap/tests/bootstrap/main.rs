@@ -4,6 +4,7 @@ mod client;
 mod drain;
 mod endpoint;
 mod limits;
+mod logs;
 mod metrics;
 mod placement;
 mod resolver;

@@ -10,6 +10,7 @@ use super::*;
 
 on_each_backend!(
     traffic_is_counted_to_the_byte,
+    datagrams_are_counted_to_the_byte,
     a_stuck_loop_shows_its_queue_and_grows_busy,
     an_idle_loop_grows_idle_and_is_not_woken_by_a_look,
     timers_count_from_being_set_until_they_end,
@@ -44,6 +45,21 @@ fn traffic_is_counted_to_the_byte(backend: Backend) {
     done(child.close());
     let LoopMetrics { channels, bytes_in, bytes_out, pending_bytes, .. } = look(&site.group);
     assert_eq!((channels, bytes_in, bytes_out, pending_bytes), (1, 9, REPLY + 4, 0));
+}
+
+fn datagrams_are_counted_to_the_byte(backend: Backend) {
+    let group = one_loop(backend);
+    let server = DatagramBootstrap::new(&group)
+        .handler(|pipeline| pipeline.on_read(|ctx, datagram| ctx.write_and_flush(datagram)));
+    let server = done(server.bind(ANY_PORT));
+    let client = std::net::UdpSocket::bind(ANY_PORT).unwrap();
+    client.set_read_timeout(Some(PATIENCE)).unwrap();
+    for len in [0, 7, 1000] {
+        client.send_to(&vec![0; len], address(&server)).unwrap();
+        assert_eq!(client.recv(&mut [0; 2000]).unwrap(), len);
+    }
+    done(server.close());
+    assert_eq!((look(&group).bytes_in, look(&group).bytes_out), (1007, 1007));
 }
 
 fn a_stuck_loop_shows_its_queue_and_grows_busy(backend: Backend) {

@@ -26,6 +26,9 @@ impl Channel {
     /// code for this. A [linked](crate::link) channel passes an EOF to its partner at that moment,
     /// and closes when the far end has answered and closed.
     ///
+    /// A listener first accepts those who have connected already, on Linux, for up to 256 bursts. A
+    /// datagram channel waits only for its handlers.
+    ///
     /// The future cannot be cancelled. It counts nothing for a channel that had closed already.
     pub fn drain(&self, timeout: Duration) -> PromiseFuture<DrainReport> {
         let (promise, future) = self.new_promise();

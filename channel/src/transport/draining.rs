@@ -13,6 +13,10 @@ use super::LocalChannel;
 use crate::pipeline::Event;
 use crate::{CloseReason, DrainReport, ReadPause};
 
+/// A listener takes in those who have connected already, since closing would reset them. At 16
+/// for each burst that is a full backlog, and yet a flood cannot keep it open.
+const LAST_ACCEPT_BURSTS: u16 = 256;
+
 #[derive(Default)]
 pub(super) struct Drain {
     /// One for each call, with its deadline.
@@ -20,6 +24,7 @@ pub(super) struct Drain {
     has_reached_tail: bool,
     is_review_queued: bool,
     was_cut: bool,
+    accept_bursts: u16,
     /// Keeps further input from a linked channel that has been told of its end.
     pause: Option<ReadPause>,
     finisher: Option<Finisher>,
@@ -95,6 +100,9 @@ impl LocalChannel {
         if self.is_stream() && self.handle.is_active() && self.is_mid_exchange() {
             return;
         }
+        if self.is_listener() && self.takes_another_accept_burst() {
+            return;
+        }
         let finisher = self.with_drain(|drain| drain.finisher.take()).flatten();
         if finisher.is_some_and(|finisher| finisher(self)) {
             return;
@@ -123,6 +131,16 @@ impl LocalChannel {
             || self.holds_input()
             || self.chain.is_mid_message()
             || self.backend().has_input(self.key.get())
+    }
+
+    fn takes_another_accept_burst(&self) -> bool {
+        let bursts = self.with_drain(|drain| {
+            drain.accept_bursts = drain.accept_bursts.saturating_add(1);
+            drain.accept_bursts
+        });
+        bursts <= Some(LAST_ACCEPT_BURSTS)
+            && self.is_reading()
+            && self.backend().has_input(self.key.get())
     }
 
     fn cut_drain(&self, timeout: Duration) {

@@ -35,7 +35,7 @@ use std::time::Duration;
 use bytes::Bytes;
 pub use channel_unsafe::ChannelUnsafe;
 pub(crate) use host::{Host, Observer};
-use nioxide_event_loop::executor::{EventExecutor, LocalExecutor, TimerId, unwind};
+use nioxide_event_loop::executor::{EventExecutor, LocalExecutor, TimerId, log_in, unwind};
 use nioxide_event_loop::seam::{Account, SocketBackend, SocketKey};
 use nioxide_event_loop::{Error, Result};
 pub use writing::UnwritableGuard;
@@ -157,7 +157,13 @@ impl LocalChannel {
         self.has_panicked.set(true);
         self.executor().count_panic();
         let error = Error::from_panic(&*payload);
-        tracing::error!(channel = %self.handle.id(), %error, "a handler panicked; aborting");
+        log_in!(
+            "channel",
+            ERROR,
+            on = self.handle,
+            error = error.to_string(),
+            "a handler panicked; aborting"
+        );
         match self.host.observer() {
             Some(observer) => observer.panicked(payload),
             None => unwind::discard(payload),

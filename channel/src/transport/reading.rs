@@ -55,6 +55,13 @@ impl LocalChannel {
         }
     }
 
+    /// Whether input that arrives will bring a burst.
+    pub(super) fn is_reading(&self) -> bool {
+        self.reading.wanted_per_burst.get() > 0
+            && self.head_may_deliver()
+            && !self.is_suspended.get()
+    }
+
     pub(super) fn withdraw_read(&self) {
         self.reading.is_requested.set(false);
         self.sync_reading();

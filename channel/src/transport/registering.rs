@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use nioxide_event_loop::executor::Promise;
+use nioxide_event_loop::executor::{Promise, log_in};
 use nioxide_event_loop::seam::SocketOwner;
 use nioxide_event_loop::{Error, ErrorKind, Result};
 
@@ -78,7 +78,13 @@ impl LocalChannel {
             let attached = this.attach(socket);
             if let Err(error) = attached.and_then(|()| this.install(|| build(&this, initializer))) {
                 if error.kind() != ErrorKind::Shutdown {
-                    tracing::warn!(channel = %handle.id(), %error, "cannot register; closing");
+                    log_in!(
+                        "channel",
+                        WARN,
+                        on = handle,
+                        error = error.to_string(),
+                        "cannot register; closing"
+                    );
                 }
                 this.abort(CloseReason::Error(error));
             }

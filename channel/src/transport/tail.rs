@@ -2,6 +2,7 @@
 
 use std::any::type_name;
 
+use nioxide_event_loop::executor::log_in;
 use nioxide_event_loop::{Error, ErrorKind};
 
 use super::LocalChannel;
@@ -13,8 +14,10 @@ impl LocalChannel {
     pub(crate) fn message_reached_tail<M: 'static>(&self, message: M) {
         match self.host.observer() {
             Some(observer) => observer.unhandled_message(Box::new(message)),
-            None => tracing::debug!(
-                channel = %self.handle.id(),
+            None => log_in!(
+                "channel",
+                DEBUG,
+                on = self.handle,
                 r#type = type_name::<M>(),
                 "dropping a message that no handler kept"
             ),
@@ -49,11 +52,31 @@ impl LocalChannel {
 
     #[cold]
     fn error_reached_tail(&self, error: Error) {
-        let channel = self.handle.id();
         if !self.is_listener() && is_in_a_peers_power(&error) {
-            tracing::debug!(%channel, %error, "an error reached the end of the pipeline");
+            log_in!(
+                "channel",
+                DEBUG,
+                on = self.handle,
+                error = error.to_string(),
+                "an error reached the end of the pipeline"
+            );
+        } else if self.is_listener() {
+            // A line of its own, so that the errors of connections cannot suppress it.
+            log_in!(
+                "channel",
+                WARN,
+                on = self.handle,
+                error = error.to_string(),
+                "a listener has failed"
+            );
         } else {
-            tracing::warn!(%channel, %error, "an error reached the end of the pipeline");
+            log_in!(
+                "channel",
+                WARN,
+                on = self.handle,
+                error = error.to_string(),
+                "an error reached the end of the pipeline"
+            );
         }
         if let Some(observer) = self.host.observer() {
             observer.unhandled_error(&error);

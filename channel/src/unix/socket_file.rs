@@ -3,6 +3,7 @@
 use std::path::{self, Path, PathBuf};
 use std::{fs, io};
 
+use nioxide_event_loop::executor::log_in;
 use socket2::{Domain, SockAddr, Socket, Type};
 
 /// Removes the file when dropped. That must be before its socket closes: from then on the file
@@ -33,7 +34,14 @@ impl Drop for SocketFile {
         if socket_identity(&self.path) == Some(self.identity)
             && let Err(error) = fs::remove_file(&self.path)
         {
-            tracing::warn!(path = ?self.path, %error, "cannot remove a socket's file");
+            let path = self.path.display().to_string();
+            log_in!(
+                "channel",
+                WARN,
+                path,
+                error = error.to_string(),
+                "cannot remove a socket's file"
+            );
         }
     }
 }

@@ -4,6 +4,7 @@ use std::convert::identity;
 
 use super::{EventLoopGroupBuilder, MultithreadEventLoopGroup};
 use crate::{Backend, ErrorKind, EventLoopHandle, Result, nio, uring};
+use nioxide_executor_core::log_in;
 
 /// A group of loops on the [`Backend`] that a setting names.
 ///
@@ -44,7 +45,7 @@ impl EventLoopGroupBuilder<EventLoopHandle> {
                 if error.kind() != ErrorKind::Io {
                     return Err(error);
                 }
-                tracing::info!(%error, "falling back to mio");
+                log_in!("event_loop", INFO, error = error.to_string(), "falling back to mio");
                 self.build_with(nio::open, identity)
             }),
         }

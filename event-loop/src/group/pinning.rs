@@ -3,6 +3,7 @@
 use std::io;
 
 use crate::{Error, ErrorKind, ExecutorBuilder, Result, sys};
+use nioxide_executor_core::log_in;
 
 #[derive(Clone, Debug, Default)]
 pub(super) enum Pinning {
@@ -36,7 +37,13 @@ pub(super) fn pinned(executor: &ExecutorBuilder, core: usize) -> ExecutorBuilder
     executor.clone().around_thread(move |run| {
         // The core may have been taken away since the group was built.
         if let Err(error) = sys::pin_thread(core) {
-            tracing::warn!(core, %error, "cannot pin a loop; it runs on any core");
+            log_in!(
+                "event_loop",
+                WARN,
+                core,
+                error = error.to_string(),
+                "cannot pin a loop; it runs on any core"
+            );
         }
         run();
     })

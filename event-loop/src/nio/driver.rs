@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use mio::Waker;
-use nioxide_executor_core::IoDriver;
+use nioxide_executor_core::{IoDriver, log_in};
 
 use super::io::NioBackend;
 use super::replaceable_waker::Signal;
@@ -83,7 +83,7 @@ impl Drop for NioDriver {
 impl Signal for Waker {
     fn signal(&self) {
         if let Err(error) = self.wake() {
-            tracing::error!(%error, "cannot wake an event loop");
+            log_in!("event_loop", ERROR, error = error.to_string(), "cannot wake an event loop");
         }
     }
 }

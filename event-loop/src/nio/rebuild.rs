@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use mio::Registry;
-use nioxide_executor_core::{Error, ErrorKind, Result, unwind};
+use nioxide_executor_core::{Error, ErrorKind, Result, log_in, unwind};
 
 use super::io::{NioBackend, token};
 use super::poller::Poller;
@@ -22,9 +22,9 @@ const PROBATION: Duration = Duration::from_secs(1);
 impl NioBackend {
     #[cold]
     pub(super) fn replace_failed_selector(&self, cause: io::Error) -> Error {
-        tracing::warn!("the selector failed; rebuilding it");
+        log_in!("event_loop", WARN, "the selector failed; rebuilding it");
         if let Err(error) = self.rebuild_selector() {
-            tracing::warn!(%error, "keeping the old selector");
+            log_in!("event_loop", WARN, error = error.to_string(), "keeping the old selector");
         }
         Error::with_source(ErrorKind::Io, "the selector failed", cause)
     }
@@ -42,7 +42,12 @@ impl NioBackend {
 
     #[cold]
     fn replace_restless_selector(&self, early_returns: u32) -> Result<()> {
-        tracing::warn!(early_returns, "the selector keeps returning early; rebuilding it");
+        log_in!(
+            "event_loop",
+            WARN,
+            early_returns,
+            "the selector keeps returning early; rebuilding it"
+        );
         let is_relapse =
             self.io.poller.borrow().relieved_at.is_some_and(|at| at.elapsed() < PROBATION);
         self.io.poller.borrow_mut().forgive_early_returns();

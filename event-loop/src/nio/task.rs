@@ -2,6 +2,7 @@
 
 use mio::Interest;
 use mio::event::{Event, Source};
+use nioxide_executor_core::log_in;
 
 use crate::{Error, Result};
 
@@ -26,7 +27,7 @@ pub trait NioTask: 'static {
     /// that is logged.
     fn channel_unregistered(self: Box<Self>, cause: Option<Error>) {
         if let Some(error) = cause {
-            tracing::warn!(%error, "a NioTask has failed");
+            log_in!("event_loop", WARN, error = error.to_string(), "a NioTask has failed");
         }
     }
 }

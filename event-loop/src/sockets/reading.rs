@@ -40,6 +40,7 @@ impl<I: Io> Sockets<I> {
         let receive = |socket: &_| {
             let landing = &mut self.datagram_landing.borrow_mut();
             let sender = sys::datagram::receive(socket, landing)?;
+            self.counters.bytes_in.add(landing.len());
             Ok((pooled_copy(landing), sender))
         };
         let read = |endpoint: &mut _| self.io.receive_with(endpoint, receive);

@@ -44,8 +44,11 @@ impl<I: Io> SocketBackend for Sockets<I> {
     }
 
     fn has_input(&self, key: SocketKey) -> bool {
-        let peek = |endpoint: &I::Endpoint| endpoint.socket().peek(&mut [MaybeUninit::uninit()]);
-        self.with_endpoint(key, |it| Ok(it.has_read_ahead() || peek(it)? > 0)).unwrap_or(false)
+        let is_in_kernel = |endpoint: &I::Endpoint| match endpoint.kind() {
+            SocketKind::Listener => sys::has_connection_waiting(&endpoint.socket()),
+            _ => endpoint.socket().peek(&mut [MaybeUninit::uninit()]).is_ok_and(|len| len > 0),
+        };
+        self.with_endpoint(key, |it| Ok(it.has_read_ahead() || is_in_kernel(it))).unwrap_or(false)
     }
 
     fn send(&self, key: SocketKey, batch: &mut SendBatch) -> Poll<io::Result<usize>> {

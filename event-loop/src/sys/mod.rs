@@ -21,7 +21,8 @@ pub(crate) mod stream;
 
 pub use self::platform::peer_credentials;
 pub(crate) use self::platform::{
-    Alarm, SOCKET_INTEREST, accept, allowed_cores, pin_thread, recv, unacknowledged,
+    Alarm, SOCKET_INTEREST, accept, allowed_cores, has_connection_waiting, pin_thread, recv,
+    unacknowledged,
 };
 pub(crate) use self::stream::{finish_connect, send_batch, send_chunk};
 

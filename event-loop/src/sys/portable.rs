@@ -32,6 +32,10 @@ pub fn peer_credentials(_: &Socket) -> io::Result<(u32, u32, Option<u32>)> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
+pub(crate) fn has_connection_waiting(_: &Socket) -> bool {
+    false
+}
+
 pub(crate) fn allowed_cores() -> io::Result<Vec<usize>> {
     Err(io::ErrorKind::Unsupported.into())
 }

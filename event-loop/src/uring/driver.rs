@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use nioxide_executor_core::IoDriver;
+use nioxide_executor_core::{IoDriver, log_in};
 use rustix::event::{EventfdFlags, eventfd};
 
 use super::io::UringBackend;
@@ -58,7 +58,12 @@ impl IoDriver for UringDriver {
     fn close_all(&self) {
         self.0.close_all();
         if let Err(error) = self.await_closes() {
-            tracing::error!(%error, "io_uring did not close every socket of a loop");
+            log_in!(
+                "event_loop",
+                ERROR,
+                error = error.to_string(),
+                "io_uring did not close every socket of a loop"
+            );
         }
     }
 }
@@ -82,7 +87,7 @@ impl Doorbell {
 impl Signal for Doorbell {
     fn signal(&self) {
         if let Err(error) = rustix::io::write(&self.0, &1_u64.to_ne_bytes()) {
-            tracing::error!(%error, "cannot wake an event loop");
+            log_in!("event_loop", ERROR, error = error.to_string(), "cannot wake an event loop");
         }
     }
 }

@@ -8,7 +8,7 @@ use super::state::ExecutorState;
 use crate::time::Tick;
 use crate::{
     EventExecutor, IoDriver, LocalExecutor, Result, Select, SingleThreadEventExecutor, WakeCause,
-    unwind,
+    log_in, unwind,
 };
 
 /// Tasks run in batches of this size, so that the budget costs one look at the clock per batch.
@@ -38,7 +38,7 @@ pub(super) fn run(executor: SingleThreadEventExecutor, driver_factory: DriverFac
     });
     let outcome = outcome.and_then(|outcome| outcome);
     if let Err(error) = &outcome {
-        tracing::error!(%error, "a loop cannot run, and terminates");
+        log_in!("executor", ERROR, error = error.to_string(), "a loop cannot run, and terminates");
     }
     terminate(&local, driver, outcome);
 }
@@ -106,7 +106,12 @@ impl<'a> RunLoop<'a> {
                 Ok(None) if self.countdown.is_none() => {}
                 Ok(None) => self.run_tasks(self.budget_end(None, 0)),
                 Err(error) => {
-                    tracing::warn!(%error, "a loop's driver failed; the loop pauses and goes on");
+                    log_in!(
+                        "executor",
+                        WARN,
+                        error = error.to_string(),
+                        "a loop's driver failed; the loop pauses and goes on"
+                    );
                     self.run_tasks(self.budget_end(None, 0));
                 }
             }

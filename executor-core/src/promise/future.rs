@@ -8,7 +8,7 @@ use super::listeners::{Listener, ListenerId};
 use crate::executor::shut_down;
 use crate::sync::Arc;
 use crate::task::LocalTask;
-use crate::{Error, ErrorKind, LocalExecutor, Promise, Result, Task, promise};
+use crate::{Error, ErrorKind, LocalExecutor, Promise, Result, Task, log_in, promise};
 
 /// The result of an operation that is under way: await it on any runtime, [`wait`](Self::wait)
 /// for it, or give it [listeners](Self::add_listener).
@@ -40,7 +40,7 @@ impl<T> PromiseFuture<T> {
     where
         T: 'static,
     {
-        tracing::warn!(%error, "a request was refused");
+        log_in!("executor", WARN, error = error.to_string(), "a request was refused");
         Self::ready(Err(error))
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use nioxide_channel::executor::log_in;
 use nioxide_channel::{Channel, Error, ErrorKind, EventExecutor, Writer};
 
 use super::members::{Roster, Shard};
@@ -107,7 +108,7 @@ impl FanOut {
             SlowConsumer::Skip { .. } => _ = self.skipped.fetch_add(1, Ordering::Relaxed),
             SlowConsumer::Abort { behind } => {
                 let message = format!("fell more than {behind} bytes behind its group");
-                tracing::debug!(channel = %channel.id(), "{message}");
+                log_in!("group", DEBUG, on = channel, "{message}");
                 channel.abort_with(Error::new(ErrorKind::LimitExceeded, message));
             }
         }

@@ -3,6 +3,7 @@
 use hyper::body::Body;
 use hyper::client::conn::{http1, http2};
 use hyper::rt::Executor;
+use nioxide_channel::executor::log_in;
 use nioxide_channel::{ByteStream, EventExecutor};
 
 use super::{BoxError, HyperExecutor, HyperIo, HyperTimer, connection_error};
@@ -83,7 +84,7 @@ where
 fn run(connection: impl Future<Output = hyper::Result<()>> + 'static) {
     HyperExecutor.execute(async {
         if let Err(error) = connection.await {
-            tracing::debug!(%error, "an HTTP client's connection failed");
+            log_in!("http", DEBUG, error = error.to_string(), "an HTTP client's connection failed");
         }
     });
 }

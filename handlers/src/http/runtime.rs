@@ -6,6 +6,7 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use hyper::rt;
+use nioxide_channel::executor::log_in;
 use nioxide_channel::{ErrorKind, LocalExecutor, executor};
 
 /// Runs hyper's futures on the loop that polls their connection, so they need not be `Send`.
@@ -18,7 +19,7 @@ pub struct HyperExecutor;
 impl<F: Future + 'static> rt::Executor<F> for HyperExecutor {
     fn execute(&self, future: F) {
         let Some(executor) = LocalExecutor::current() else {
-            return tracing::error!("HyperExecutor was used on a thread that runs no loop");
+            return log_in!("http", ERROR, "HyperExecutor was used on a thread that runs no loop");
         };
         let mut future = Box::pin(future);
         // The task polls again, and so needs no wake-up from this poll.
@@ -63,7 +64,9 @@ impl Future for Sleep {
             Ok(()) => {}
             // The loop is about to drop whoever waits for this.
             Err(error) if error.kind() == ErrorKind::Shutdown => return Poll::Pending,
-            Err(error) => tracing::error!(%error, "HyperTimer cannot wait"),
+            Err(error) => {
+                log_in!("http", ERROR, error = error.to_string(), "HyperTimer cannot wait");
+            }
         }
         Poll::Ready(())
     }

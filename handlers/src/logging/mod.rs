@@ -6,6 +6,7 @@ use std::any::Any;
 use std::fmt::{Debug, Display};
 use std::marker::PhantomData;
 
+use nioxide_channel::executor::log_in;
 use nioxide_channel::{
     Address, Bytes, ChannelPromise, CloseReason, DuplexContext, DuplexHandler, Error, Remote,
     Result,
@@ -17,16 +18,16 @@ use self::text::{HexDump, OneLine};
 const DEFAULT_MAX_SHOWN: usize = 4096;
 
 /// Logs every event and operation that passes it through `tracing`, with the target
-/// `nioxide_handlers::logging` and the channel's id in the field `channel`.
+/// `nioxide::logging` and the fields `loop`, `channel` and `peer`. No line is throttled.
 ///
 /// `Bytes` are shown as a hex dump, and other messages by their `Debug`. Control characters are
 /// escaped wherever they come from, so a peer can neither forge a line nor drive a terminal.
 /// Nothing is formatted while the level is off.
 ///
 /// ```text
-/// DEBUG nioxide_handlers::logging: read 18 bytes
+/// DEBUG nioxide::logging: read 18 bytes
 /// 00000000  47 45 54 20 2f 20 48 54  54 50 2f 31 2e 31 0d 0a  |GET / HTTP/1.1..|
-/// 00000010  0d 0a                                             |..| channel=3
+/// 00000010  0d 0a                                             |..| loop=nio-1-1 channel=3
 /// ```
 #[derive(Debug)]
 #[must_use]
@@ -72,14 +73,24 @@ impl<In: Debug + 'static, Out: Debug + 'static> LoggingHandler<In, Out> {
     }
 
     fn log(&self, ctx: &DuplexContext<Self>, text: impl Display) {
-        let channel = ctx.channel().id();
+        macro_rules! log_at {
+            ($level:ident) => {
+                log_in!(
+                    @event "logging",
+                    $level,
+                    channel = u64::from(ctx.channel().id()),
+                    peer = ctx.channel().peer_addr().map(|peer| peer.to_string()),
+                    "{text}"
+                )
+            };
+        }
         // The level of a call site has to be a constant.
         match self.level {
-            Level::ERROR => tracing::error!(%channel, "{text}"),
-            Level::WARN => tracing::warn!(%channel, "{text}"),
-            Level::INFO => tracing::info!(%channel, "{text}"),
-            Level::DEBUG => tracing::debug!(%channel, "{text}"),
-            Level::TRACE => tracing::trace!(%channel, "{text}"),
+            Level::ERROR => log_at!(ERROR),
+            Level::WARN => log_at!(WARN),
+            Level::INFO => log_at!(INFO),
+            Level::DEBUG => log_at!(DEBUG),
+            Level::TRACE => log_at!(TRACE),
         }
     }
 }

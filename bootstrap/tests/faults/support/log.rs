@@ -1,14 +1,19 @@
-//! What the process has logged as a warning or an error.
+//! What the process has logged as a warning or an error, with the repeats that were throttled.
 
 use std::io;
 
 use parking_lot::Mutex;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::prelude::*;
 
 static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 pub(super) fn record_warnings() {
-    let log = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_ansi(false);
-    log.with_writer(|| Recorder).init();
+    let is_warning = |line: &tracing::Metadata| {
+        *line.level() <= tracing::Level::WARN || line.fields().field("repeat").is_some()
+    };
+    let log = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(|| Recorder);
+    tracing_subscriber::registry().with(log.with_filter(filter_fn(is_warning))).init();
 }
 
 /// Counts what this thread logs as information during `call` among the warnings.

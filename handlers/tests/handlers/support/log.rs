@@ -18,7 +18,7 @@ pub(crate) fn logger<In: Debug + 'static, Out: Debug + 'static>() -> LoggingHand
     INSTALL.call_once(|| {
         let format = tracing_subscriber::fmt::layer().without_time().with_ansi(false);
         tracing_subscriber::registry()
-            .with(Targets::new().with_target("nioxide_handlers::logging", Level::DEBUG))
+            .with(Targets::new().with_target("nioxide::logging", Level::DEBUG))
             .with(format.with_target(false).with_writer(|| Recorder))
             .init();
     });
@@ -27,11 +27,14 @@ pub(crate) fn logger<In: Debug + 'static, Out: Debug + 'static>() -> LoggingHand
 
 /// What was logged for `channel` at `level`.
 pub(crate) fn log_of(channel: &Channel, level: Level) -> Vec<String> {
-    let (start, end) = (format!("{level} "), format!(" channel={}\n", channel.id()));
+    let (start, id) = (format!("{level} "), channel.id().to_string());
     let entries = ENTRIES.lock().unwrap();
-    let texts =
-        entries.iter().filter_map(|it| it.trim_start().strip_prefix(&start)?.strip_suffix(&end));
-    texts.map(str::to_owned).collect()
+    let text_of = |entry: &String| {
+        let (text, fields) = entry.trim_start().strip_prefix(&start)?.rsplit_once(" loop=")?;
+        let own_id = fields.split_once(" channel=")?.1.split_whitespace().next()?;
+        (own_id == id).then(|| text.to_owned())
+    };
+    entries.iter().filter_map(text_of).collect()
 }
 
 /// Gets one write for each entry.

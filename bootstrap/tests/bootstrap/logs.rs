@@ -1,0 +1,125 @@
+use std::sync::{Arc, Mutex, Once};
+
+use nioxide_bootstrap::event_loop::Watchdog;
+use nioxide_handlers::LineCodec;
+use nioxide_test_support::on_each_backend;
+use tracing::Level;
+
+use super::site::Site;
+use super::*;
+
+on_each_backend!(
+    what_peers_bring_about_does_not_flood_the_default_level,
+    a_line_names_its_target_loop_channel_and_peer_and_stays_one_line,
+    the_watchdog_warns_of_a_stall_and_tells_of_its_end,
+);
+
+const PEERS: usize = 40;
+
+/// Every line of the process, down to the debug level.
+static LINES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+struct Recorder;
+
+impl Write for Recorder {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        LINES.lock().unwrap().push(String::from_utf8_lossy(line).into_owned());
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The lines of one loop, which tells them from those of other tests.
+struct Log(String);
+
+impl Log {
+    fn of(group: &IoEventLoopGroup) -> Self {
+        static RECORD: Once = Once::new();
+        RECORD.call_once(|| {
+            let log = tracing_subscriber::fmt().with_max_level(Level::DEBUG).with_ansi(false);
+            log.with_writer(|| Recorder).init();
+        });
+        let name = done(group.submit(|| std::thread::current().name().unwrap().to_owned()));
+        Self(format!(" loop={name} "))
+    }
+
+    fn at(&self, level: Level) -> Vec<String> {
+        let is_wanted = |line: &&String| line.contains(&self.0) && line.contains(level.as_str());
+        LINES.lock().unwrap().iter().filter(is_wanted).cloned().collect()
+    }
+}
+
+fn touchy(pipeline: Pipeline) -> impl IntoPipeline {
+    pipeline.codec(LineCodec::new().max_line_len(64)).on_read(|_, line| match &*line {
+        b"panic" => panic!("at a peer's word"),
+        _ => Err(Error::other(format!("unknown: {}", String::from_utf8_lossy(&line)))),
+    })
+}
+
+fn what_peers_bring_about_does_not_flood_the_default_level(backend: Backend) {
+    let site = Site::on(IoEventLoopGroup::new(backend, 1).unwrap(), |it| it, touchy);
+    let log = Log::of(&site.group);
+    let refusing = |_| Err::<Pipeline, _>(Error::other("no room"));
+    let other =
+        done(ServerBootstrap::with_group(&site.group).child_handler(refusing).bind(ANY_PORT));
+    let started = std::time::Instant::now();
+    for _ in 0..PEERS {
+        for request in ["nonsense\n", "panic\n", &"too long".repeat(9)] {
+            assert_closed(&site.accept(request).0);
+        }
+        let (resetting, child) = site.accept("");
+        socket2::SockRef::from(&resetting).set_linger(Some(Duration::ZERO)).unwrap();
+        drop(resetting);
+        done(child.closed());
+        assert_closed(&dial(&other));
+    }
+    let periods = 1 + started.elapsed().as_secs() as usize / 10;
+    let [errors, warnings, information, details] =
+        [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG].map(|level| log.at(level).len());
+    assert!((5..=5 * periods).contains(&errors), "{errors} errors");
+    assert!((2..=2 * periods).contains(&warnings), "{warnings} warnings");
+    assert_eq!((information, errors + warnings + details), (0, 5 * PEERS));
+}
+
+fn a_line_names_its_target_loop_channel_and_peer_and_stays_one_line(backend: Backend) {
+    let failing = |pipeline: Pipeline| {
+        pipeline.on_read(|_, bytes| Err(Error::other(String::from_utf8_lossy(&bytes))))
+    };
+    let site = Site::on(IoEventLoopGroup::new(backend, 1).unwrap(), |it| it, failing);
+    let log = Log::of(&site.group);
+    let (client, child) = site.accept("one\r\nforged \x1b[2J");
+    assert_closed(&client);
+
+    let [line] = &log.at(Level::WARN)[..] else { panic!("not one warning") };
+    let (channel, peer) = (format!("channel={} ", child.id()), client.local_addr().unwrap());
+    for part in [" nioxide::channel: ", &channel, &format!("peer=\"{peer}\""), "forged"] {
+        assert!(line.contains(part), "{line} lacks {part}");
+    }
+    assert!(!line.trim_end().contains(char::is_control), "{line:?}");
+}
+
+fn the_watchdog_warns_of_a_stall_and_tells_of_its_end(backend: Backend) {
+    let builder = IoEventLoopGroup::builder(backend).threads(1);
+    let group = builder.watchdog(Watchdog::new(Duration::from_millis(8))).build().unwrap();
+    let log = Log::of(&group);
+    let has_line = |level| {
+        let is_ours =
+            |line: &String| line.contains(" nioxide::watchdog: ") && line.contains(file!());
+        log.at(level).iter().any(is_ours)
+    };
+    let is_held = Arc::new(Mutex::new(()));
+    // A stall on the way to the task is reported in its place, so it may take another try.
+    eventually(|| {
+        let (hold, is_held) = (is_held.lock().unwrap(), Arc::clone(&is_held));
+        let task = group.submit(move || drop(is_held.lock()));
+        std::thread::sleep(Duration::from_millis(50));
+        let is_reported = has_line(Level::WARN);
+        drop(hold);
+        done(task);
+        is_reported
+    });
+    eventually(|| has_line(Level::INFO));
+}
