@@ -40,6 +40,8 @@
 //! | handle events | [`InboundHandler`], [`OutboundHandler`], [`DuplexHandler`], [`HandlerContext`] |
 //! | answer requests with an async function | [`Pipeline::serve`] |
 //! | read and write bytes from async code, on any runtime | [`ByteStream`] |
+//! | use a channel as an async stream | [`Pipeline::with_messages`], [`MessageStream`], [`Writer::send`] |
+//! | run blocking work for a handler | [`HandlerContext::offload`] |
 //! | frame a byte stream | [`Decoder`], [`Encoder`] |
 //! | build a pipeline, or change a running one | [`Pipeline`], [`ChannelInitializer`], [`Edit`] |
 //! | act on a channel from any thread | [`Channel`], [`Writer`], [`HandlerHandle`] |
@@ -67,7 +69,9 @@ mod transport;
 mod unix;
 
 pub use address::{Address, Remote};
-pub use bridge::{ByteStream, ByteStreamHandler, IntoReply, Reply, ServeOptions};
+pub use bridge::{
+    ByteStream, ByteStreamHandler, IntoReply, MessageStream, Reply, Sending, ServeOptions,
+};
 pub use bytes::{self, Bytes};
 pub use datagram::Datagram;
 pub use embedded::EmbeddedChannel;

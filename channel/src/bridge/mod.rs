@@ -1,7 +1,13 @@
 //! Where a pipeline meets async code.
 
 mod byte_stream;
+mod message_stream;
+mod sending;
 mod serve;
+mod stream_task;
+mod turn;
 
 pub use byte_stream::{ByteStream, ByteStreamHandler};
+pub use message_stream::MessageStream;
+pub use sending::Sending;
 pub use serve::{IntoReply, Reply, ServeOptions};

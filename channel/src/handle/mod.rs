@@ -12,6 +12,7 @@ mod pause;
 mod register;
 mod route;
 mod shared;
+mod writable;
 mod writer;
 
 pub use builder::{Accepted, ChannelBuilder};

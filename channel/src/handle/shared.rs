@@ -60,6 +60,7 @@ pub(crate) struct Guarded {
 #[derive(Default)]
 pub(super) struct Watchers {
     pub(super) closed: Option<Promise<()>>,
+    pub(super) writable: Option<Promise<()>>,
     pub(super) positions: Vec<Position>,
 }
 
@@ -146,6 +147,7 @@ impl Channel {
         if let Some(promise) = promise {
             promise.try_complete(Ok(()));
         }
+        self.end_wait_for_writability();
     }
 
     /// Why a write is refused.

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use nioxide_event_loop::Result;
+use nioxide_event_loop::{Error, ErrorKind, Result};
 
 use super::behaviour::{AsDuplex, AsInbound, AsOutbound, Behaviour, Closure};
 use super::codec::{AsCodec, AsDecoder, AsEncoder, Input};
@@ -116,6 +116,17 @@ impl<In: 'static, Out: 'static> Pipeline<In, Out> {
         self.filter_map(move |message| Some(convert(message)))
     }
 
+    /// Adds a closure that converts each message, or refuses it with an error that travels on in
+    /// its place.
+    pub fn try_map<Next: 'static>(
+        self,
+        mut convert: impl FnMut(In) -> Result<Next> + 'static,
+    ) -> Pipeline<Next, Out> {
+        self.push(Closure::<_, _, _, Infallible, false>::new(move |ctx, message| {
+            convert(message).map(|next| ctx.fire_channel_read(next))
+        }))
+    }
+
     /// Adds a closure that lets only some messages through.
     pub fn filter(self, mut keep: impl FnMut(&In) -> bool + 'static) -> Self {
         self.filter_map(move |message| keep(&message).then_some(message))
@@ -144,7 +155,7 @@ impl<In: 'static, Out: 'static> Pipeline<In, Out> {
         Self { channel: Rc::clone(channel), stages: Stages::new(), end: PhantomData }
     }
 
-    pub(super) fn local_channel(&self) -> &Rc<LocalChannel> {
+    pub(crate) fn local_channel(&self) -> &Rc<LocalChannel> {
         &self.channel
     }
 
@@ -219,6 +230,10 @@ pub trait IntoPipeline: sealed::Sealed {
 
     /// The pipeline, or the initializer's error.
     fn into_pipeline(self) -> Result<FinishedPipeline>;
+
+    /// The same, for a caller that adds the last stage.
+    #[doc(hidden)]
+    fn into_open(self) -> Result<Pipeline<Self::In, Self::Out>>;
 }
 
 impl<In: 'static, Out: 'static> IntoPipeline for Pipeline<In, Out> {
@@ -227,6 +242,10 @@ impl<In: 'static, Out: 'static> IntoPipeline for Pipeline<In, Out> {
 
     fn into_pipeline(self) -> Result<FinishedPipeline> {
         Ok(self.finish())
+    }
+
+    fn into_open(self) -> Result<Self> {
+        Ok(self)
     }
 }
 
@@ -237,6 +256,10 @@ impl IntoPipeline for FinishedPipeline {
     fn into_pipeline(self) -> Result<FinishedPipeline> {
         Ok(self)
     }
+
+    fn into_open(self) -> Result<Pipeline<Infallible, Infallible>> {
+        Err(Error::new(ErrorKind::Pipeline, "a finished pipeline takes no further stage"))
+    }
 }
 
 impl<P: IntoPipeline> IntoPipeline for Result<P> {
@@ -245,6 +268,10 @@ impl<P: IntoPipeline> IntoPipeline for Result<P> {
 
     fn into_pipeline(self) -> Result<FinishedPipeline> {
         self?.into_pipeline()
+    }
+
+    fn into_open(self) -> Result<Pipeline<P::In, P::Out>> {
+        self?.into_open()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::fmt;
 
-use nioxide_event_loop::Error;
+use nioxide_event_loop::{Error, ErrorKind};
 
 use super::ChannelPromise;
 use crate::{Address, Remote};
@@ -65,6 +65,17 @@ impl Event {
     pub(crate) fn belongs_to_input(&self) -> bool {
         matches!(self, Self::ReadComplete | Self::Eof | Self::User(_) | Self::Error(_))
     }
+
+    /// Whether it would close the channel at the tail, with earlier requests still unanswered.
+    #[inline]
+    pub(crate) fn ends_input(&self) -> bool {
+        matches!(self, Self::Eof) || matches!(self, Self::Error(error) if is_about_input(error))
+    }
+}
+
+/// Whether `error` refuses what the peer sent, and leaves the channel able to answer.
+pub(crate) fn is_about_input(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Decode | ErrorKind::LimitExceeded)
 }
 
 /// A message, or an event that keeps its place among messages.

@@ -102,7 +102,11 @@ impl<B: Behaviour> Node<B> {
             }
             match mail {
                 Mail::Read(message) => Self::on_read(behaviour, ctx, message),
-                Mail::Event(event) => Self::on_event(behaviour, ctx, event),
+                Mail::Event(event) => {
+                    if let Some(event) = self.place.base.unless_behind_offloads(event) {
+                        Self::on_event(behaviour, ctx, event);
+                    }
+                }
                 Mail::Write(message, promise, _) => {
                     Self::on_write(behaviour, ctx, message, promise);
                 }
@@ -330,10 +334,13 @@ impl<B: Behaviour> Stage for Node<B> {
 
     fn event(&self, event: Event) {
         if !B::READS {
-            self.place.base.pass_event(event);
-        } else if !self.is_idle() {
-            self.receive_slowly(Mail::Event(event));
-        } else if !B::WANTS_EVENTS {
+            return self.place.base.pass_event(event);
+        }
+        if !self.is_idle() {
+            return self.receive_slowly(Mail::Event(event));
+        }
+        let Some(event) = self.place.base.unless_behind_offloads(event) else { return };
+        if !B::WANTS_EVENTS {
             self.place.pass_event_in_order(event);
         } else {
             let is_eof = matches!(event, Event::Eof);

@@ -2,9 +2,10 @@
 
 use std::any::{Any, TypeId, type_name};
 use std::cell::{Cell, RefMut};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use super::cells::Link;
+use super::offload::Offloads;
 use super::tasks::Tasks;
 use super::{AnyOutlet, ChannelPromise, Event, Operation};
 use crate::rarely::Rarely;
@@ -138,6 +139,8 @@ pub(crate) struct StageBase {
 pub(crate) struct Rare {
     pub(crate) name: Option<Rc<str>>,
     pub(crate) tasks: Tasks,
+    /// The channel's blocking work, if this stage has added to it and any is unfinished.
+    pub(super) offloads: Weak<Offloads>,
     /// Where a removed stage leaves the messages it had yet to pass on.
     pub(crate) output_heir: Option<Feeder>,
     /// Where a removed decoder leaves its unread bytes.

@@ -34,6 +34,9 @@ pub(crate) struct Settings {
     pub(crate) accepted_pause_at: usize,
     pub(crate) client_pause_at: usize,
     pub(crate) max_pending_bytes: usize,
+    pub(crate) offloads_pause_at: usize,
+    pub(crate) max_offloads: usize,
+    pub(crate) max_unread_messages: usize,
     pub(crate) write_stall_timeout: Option<Duration>,
     pub(crate) linger_timeout: Option<Duration>,
     pub(crate) connect_timeout: Option<Duration>,
@@ -57,6 +60,9 @@ impl Default for Settings {
             accepted_pause_at: 1 << 20,
             client_pause_at: usize::MAX,
             max_pending_bytes: 64 << 20,
+            offloads_pause_at: 64,
+            max_offloads: 4096,
+            max_unread_messages: 64,
             write_stall_timeout: Some(Duration::from_secs(60)),
             linger_timeout: Some(Duration::from_secs(5)),
             connect_timeout: Some(Duration::from_secs(30)),
@@ -130,6 +136,10 @@ impl Settings {
                 self.client_pause_at = self.accepted_pause_at;
             }
             O::MaxPendingBytes(bytes) => self.max_pending_bytes = bytes,
+            O::OffloadLimits { pause_at, max } => {
+                (self.offloads_pause_at, self.max_offloads) = (pause_at, max);
+            }
+            O::MaxUnreadMessages(count) => self.max_unread_messages = count,
             O::WriteStallTimeout(limit) => self.write_stall_timeout = limit,
             O::LingerTimeout(limit) => self.linger_timeout = limit,
             O::ConnectTimeout(limit) => self.connect_timeout = limit,

@@ -42,6 +42,17 @@ pub enum ChannelOption {
     /// Refuse a write and abort the channel when more than this many bytes wait already. The
     /// default is 64 MiB. A datagram channel refuses the write, and stays open.
     MaxPendingBytes(usize),
+    /// How many pieces of [offloaded](crate::HandlerContext::offload) work may be unfinished. The
+    /// defaults are 64 and 4,096.
+    OffloadLimits {
+        /// Stop reading at this many, until half are done.
+        pause_at: usize,
+        /// Refuse more than this many. At least `pause_at`.
+        max: usize,
+    },
+    /// Stop reading while this many messages wait in a [`MessageStream`](crate::MessageStream),
+    /// until half are gone. The default is 64.
+    MaxUnreadMessages(usize),
     /// Abort the channel when the peer takes none of the flushed bytes for this long, or up to a
     /// quarter longer. The default is 60 s.
     WriteStallTimeout(Option<Duration>),
@@ -94,7 +105,10 @@ impl ChannelOption {
     pub(super) fn validate(self) -> Result<()> {
         let fault = match self {
             Self::WaterMarks { low, high } if low > high => "the low mark is above the high one",
+            Self::OffloadLimits { pause_at, max } if pause_at > max => "pause_at is above max",
             Self::PauseReadingAt(Some(0))
+            | Self::OffloadLimits { pause_at: 0, .. }
+            | Self::MaxUnreadMessages(0)
             | Self::AcceptRetryDelay(Duration::ZERO)
             | Self::MaxReadsPerBurst(0)
             | Self::MaxSendsPerFlush(0)

@@ -214,7 +214,7 @@ impl LocalChannel {
             let (announced, marks) = (&state.is_announced_unwritable, self.settings().water_marks);
             let forced = state.unwritable_guards.get() > 0;
             if self.lifecycle().is_output_closed() {
-                return;
+                return self.handle.end_wait_for_writability();
             }
             if announced.get() && state.recoveries.get() == RECOVERIES_PER_TASK {
                 return self.announce_writability_soon();
@@ -226,6 +226,9 @@ impl LocalChannel {
             announced.set(!announced.get());
             state.calm_below.set(0);
             self.sync_link();
+            if !announced.get() {
+                self.handle.end_wait_for_writability();
+            }
             self.fire(Event::WritabilityChanged);
         }
     }

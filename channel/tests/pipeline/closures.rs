@@ -55,3 +55,13 @@ fn an_empty_pipeline_passes_bytes_both_ways() {
     assert_eq!(inbound(&channel), ["in"]);
     assert_eq!(channel.read_outbound(), "out");
 }
+
+#[test]
+fn a_conversion_may_refuse_a_message() {
+    let channel = EmbeddedChannel::with_settings(surviving_errors, |pipeline| {
+        pipeline.decoder(Lines).try_map(|line| line.parse::<u8>().map_err(Error::other))
+    });
+    let error = channel.expect_error(|it| it.write_inbound("1\n300\n2\n"));
+    assert_mentions(error, &["too large"]);
+    assert_eq!(inbound(&channel), [1, 2]);
+}

@@ -9,6 +9,8 @@ mod errors;
 mod hand_over;
 mod initializers;
 mod mailbox;
+mod message_stream;
+mod offload;
 mod panics;
 mod probe;
 mod propagation;

@@ -14,6 +14,7 @@ use nioxide_event_loop::{Error, ErrorKind, Result};
 
 use super::replies::{Place, Replies};
 use super::{Reply, ServeOptions};
+use crate::pipeline::is_about_input;
 use crate::{Context, InboundHandler, ReadPause};
 
 type Outcome<Out> = Result<Reply<Out>>;
@@ -251,7 +252,7 @@ where
 
     fn exception_caught(&mut self, ctx: &mut Context<Self>, error: Error) -> Result<()> {
         // A bad request costs the good ones before it nothing, however the input was split.
-        if matches!(error.kind(), ErrorKind::Decode | ErrorKind::LimitExceeded) {
+        if is_about_input(&error) {
             self.end_after_replies(ctx, Ending::Error(error));
         } else {
             ctx.fire_exception_caught(error);

@@ -1,0 +1,137 @@
+//! The side of a message stream that sits in the pipeline.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use nioxide_event_loop::{Error, ErrorKind, Result};
+
+use super::{Inbox, MessageStream};
+use crate::handler::default_size_hint;
+use crate::pipeline::is_about_input;
+use crate::{Channel, CloseReason, Context, InboundHandler, ReadPause};
+
+type Receiver<In, Out> = Box<dyn FnOnce(MessageStream<In, Out>) -> Result<()>>;
+
+pub(in crate::bridge) struct MessageStreamHandler<In, Out> {
+    channel: Channel,
+    inbox: Arc<Inbox<In>>,
+    /// Gets the stream once the channel is active.
+    receiver: Option<Receiver<In, Out>>,
+    /// Keeps input from a stream that has been told of its end.
+    pause: Option<ReadPause>,
+    /// The last item was an error, which is taken to be the cause of a close that follows.
+    has_reported: bool,
+}
+
+impl<In: 'static, Out: 'static> MessageStreamHandler<In, Out> {
+    pub(in crate::bridge) fn new(
+        channel: &Channel,
+        receiver: impl FnOnce(MessageStream<In, Out>) -> Result<()> + 'static,
+    ) -> Self {
+        Self {
+            channel: channel.clone(),
+            inbox: Arc::new(Inbox::new()),
+            receiver: Some(Box::new(receiver)),
+            pause: None,
+            has_reported: false,
+        }
+    }
+
+    fn hand_out(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        let Some(receiver) = self.receiver.take() else { return Ok(()) };
+        receiver(MessageStream { inbox: Arc::clone(&self.inbox), writer: ctx.writer() })
+    }
+
+    #[inline]
+    fn push(&mut self, ctx: &Context<Self>, item: Result<In>) -> bool {
+        self.has_reported = item.is_err();
+        let size = item.as_ref().map_or(0, |message| default_size_hint(message));
+        let limit = ctx.local_channel().settings().max_unread_messages;
+        self.inbox.push(item, size, limit, &self.channel)
+    }
+
+    fn stop_reading(&mut self, ctx: &mut Context<Self>) {
+        self.pause = Some(ctx.pause_reading());
+        self.inbox.end();
+    }
+
+    fn join_drain(ctx: &mut Context<Self>) {
+        ctx.local_channel().finish_drain_with(ctx.bind_task(|this, ctx| {
+            this.stop_reading(ctx);
+            Ok(())
+        }));
+    }
+}
+
+impl<In, Out> MessageStreamHandler<In, Out> {
+    fn detach(&mut self) {
+        self.pause = None;
+        self.inbox.detach(match self.channel.close_reason() {
+            Some(CloseReason::Local | CloseReason::Peer | CloseReason::Drained) => None,
+            Some(CloseReason::Error(error)) => Some(error).filter(|_| !self.has_reported),
+            Some(reason) => {
+                Some(Error::new(ErrorKind::Closed, format!("the channel ended: {reason}")))
+            }
+            None => Some(Error::new(ErrorKind::Pipeline, "the stream has left its pipeline")),
+        });
+    }
+}
+
+impl<In: 'static, Out: 'static> InboundHandler for MessageStreamHandler<In, Out> {
+    type In = In;
+    type Next = Infallible;
+    type Out = Out;
+
+    fn handler_added(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        if self.channel.is_draining() {
+            Self::join_drain(ctx);
+        }
+        if self.channel.is_active() { self.hand_out(ctx) } else { Ok(()) }
+    }
+
+    fn channel_active(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        ctx.fire_channel_active();
+        self.hand_out(ctx)
+    }
+
+    #[inline]
+    fn channel_read(&mut self, ctx: &mut Context<Self>, message: In) -> Result<()> {
+        self.push(ctx, Ok(message));
+        Ok(())
+    }
+
+    /// Keeps the event, so that the output stays open.
+    fn channel_eof(&mut self, _: &mut Context<Self>) -> Result<()> {
+        self.inbox.end();
+        Ok(())
+    }
+
+    fn channel_drain(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        Self::join_drain(ctx);
+        ctx.fire_channel_drain();
+        Ok(())
+    }
+
+    fn exception_caught(&mut self, ctx: &mut Context<Self>, error: Error) -> Result<()> {
+        let is_received = self.receiver.is_none() && self.push(ctx, Err(error.clone()));
+        if !is_received || !is_about_input(&error) {
+            ctx.fire_exception_caught(error);
+        } else if ctx.local_channel().settings().close_on_error {
+            // The stream's owner may still have earlier messages to answer.
+            self.stop_reading(ctx);
+        }
+        Ok(())
+    }
+
+    fn handler_removed(&mut self, _: &mut Context<Self>) -> Result<()> {
+        self.detach();
+        Ok(())
+    }
+}
+
+/// A handler that a panic has unwound through gets no last callback.
+impl<In, Out> Drop for MessageStreamHandler<In, Out> {
+    fn drop(&mut self) {
+        self.detach();
+    }
+}

@@ -1,0 +1,110 @@
+//! A channel as a stream of typed messages that any thread can read and write.
+
+mod handler;
+mod inbox;
+
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use futures_core::Stream;
+use nioxide_event_loop::Result;
+
+pub(super) use self::handler::MessageStreamHandler;
+use self::inbox::Inbox;
+use super::Sending;
+use super::turn::poll_turn;
+use crate::{Channel, CloseReason, Writer};
+
+/// The end of a pipeline as an async [`Stream`] of `In` that takes `Out`, for any runtime. It is
+/// `Send` and `Sync` if its messages are `Send`.
+///
+/// It comes from [`Pipeline::with_messages`](crate::Pipeline::with_messages), or from a
+/// bootstrap's `connect_messages` or `bind_messages`.
+///
+/// # Receiving
+///
+/// The channel stops reading while [64 messages](crate::ChannelOption::MaxUnreadMessages) or 256 KiB
+/// of bytes or text wait unread, until half are gone. What has arrived can be received even after
+/// the channel has closed.
+///
+/// The peer's EOF ends the stream and leaves the output open. So does a [drain](Channel::drain), at
+/// the first lull in the input, and so does an error about the input, after it is received, unless
+/// [`CloseOnError`](crate::ChannelOption::CloseOnError) is off. Any other error is received too, and
+/// goes on to the end of the pipeline. A stream that was cut short always ends with an error.
+///
+/// # Dropping
+///
+/// Dropping the stream [closes](Channel::close) the channel, which first sends all that was
+/// written. That never blocks.
+pub struct MessageStream<In, Out> {
+    inbox: Arc<Inbox<In>>,
+    writer: Writer<Out>,
+}
+
+impl<In, Out> MessageStream<In, Out> {
+    /// The next message, or `None` at the end. Dropping the future loses none.
+    pub async fn recv(&mut self) -> Result<Option<In>> {
+        poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await.transpose()
+    }
+
+    /// Waits until the channel is writable, and then writes and flushes `message`. Dropping the
+    /// future queues the message at once. [`Writer::send`] has the details.
+    pub fn send(&self, message: impl Into<Out>) -> Sending<'_, Out>
+    where
+        Out: Send + 'static,
+    {
+        self.writer.send(message)
+    }
+
+    /// Closes the channel, and tells whether all that was written has reached the kernel. Dropping
+    /// the future lets the close go on.
+    pub fn close(self) -> impl Future<Output = Result<()>> + Send + use<In, Out> {
+        let channel = self.channel().clone();
+        let closed = channel.close();
+        async move {
+            closed.await?;
+            match channel.close_reason() {
+                Some(CloseReason::Error(_) | CloseReason::Aborted) => Err(channel.failure()),
+                _ => Ok(()),
+            }
+        }
+    }
+
+    /// The stream's output. A clone lets another task send while this one receives.
+    pub fn writer(&self) -> &Writer<Out> {
+        &self.writer
+    }
+
+    /// The channel, which has the addresses and can [end the output](Channel::shutdown_output).
+    pub fn channel(&self) -> &Channel {
+        self.writer.channel()
+    }
+}
+
+impl<In, Out> Stream for MessageStream<In, Out> {
+    type Item = Result<In>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<In>>> {
+        ready!(poll_turn(cx));
+        self.inbox.poll_pop(cx)
+    }
+}
+
+impl<In, Out> Drop for MessageStream<In, Out> {
+    fn drop(&mut self) {
+        // The close comes first, so that the end of a pause lets no more input in.
+        if self.inbox.has_handler() {
+            self.channel().close();
+        }
+        self.inbox.abandon();
+    }
+}
+
+impl<In, Out> fmt::Debug for MessageStream<In, Out> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("MessageStream").field(self.channel()).finish()
+    }
+}

@@ -1,0 +1,77 @@
+//! A write that waits for writability.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use super::turn::poll_turn;
+use crate::{ChannelFuture, Rejected, Result, Writer};
+
+impl<M: Send + 'static> Writer<M> {
+    /// Waits until the channel is [writable](crate::Channel::is_writable), and then writes and
+    /// flushes `message`. So a task that sends in a loop goes at the peer's pace.
+    ///
+    /// Success means that the message is queued. It is refused as a [`write`](Self::write) is, and
+    /// so also if the channel closes during the wait.
+    ///
+    /// Dropping the future gives up the wait and not the message, which is then queued at once. To
+    /// send only if there is room in time, wait for [`writable`](crate::Channel::writable) first.
+    pub fn send(&self, message: impl Into<M>) -> Sending<'_, M> {
+        Sending { writer: self, message: Some(message.into()), writable: None }
+    }
+}
+
+/// The future of [`Writer::send`]. Dropping it queues the message without waiting.
+#[must_use = "a send that is not awaited does not wait for writability"]
+pub struct Sending<'a, M: Send + 'static> {
+    writer: &'a Writer<M>,
+    message: Option<M>,
+    writable: Option<ChannelFuture>,
+}
+
+impl<M: Send + 'static> Sending<'_, M> {
+    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let channel = self.writer.channel();
+        while !channel.is_writable() && !channel.is_output_shutdown() {
+            let writable = self.writable.get_or_insert_with(|| {
+                self.writer.flush();
+                channel.writable()
+            });
+            _ = ready!(Pin::new(writable).poll(cx));
+            self.writable = None;
+            // Another sender may have taken the room. Waiting again would let it starve this one.
+            if channel.pending_bytes() <= channel.config().settings().max_pending_bytes / 2 {
+                break;
+            }
+        }
+        Poll::Ready(())
+    }
+}
+
+impl<M: Send + 'static> Future for Sending<'_, M> {
+    type Output = Result<(), Rejected<M>>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        ready!(poll_turn(cx));
+        ready!(self.poll_room(cx));
+        let message = self.message.take().expect("a send was polled after it had ended");
+        Poll::Ready(self.writer.write_and_flush(message))
+    }
+}
+
+impl<M: Send + 'static> Drop for Sending<'_, M> {
+    fn drop(&mut self) {
+        if let Some(message) = self.message.take() {
+            // Only a channel that is ending refuses, and its close reason tells why.
+            _ = self.writer.write_and_flush(message);
+        }
+    }
+}
+
+impl<M: Send + 'static> Unpin for Sending<'_, M> {}
+
+impl<M: Send + 'static> fmt::Debug for Sending<'_, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Sending").field(self.writer.channel()).finish()
+    }
+}

@@ -1,0 +1,88 @@
+//! Ending a pipeline in an async function that owns the channel as a stream.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::Poll;
+
+use nioxide_event_loop::Result;
+
+use super::message_stream::MessageStreamHandler;
+use super::{ByteStream, MessageStream};
+use crate::pipeline::Event;
+use crate::transport::LocalChannel;
+use crate::{CloseReason, Pipeline};
+
+impl<In: 'static, Out: 'static> Pipeline<In, Out> {
+    /// Ends the pipeline in a [`MessageStream`], and runs `converse` with it on the channel's loop
+    /// once the channel is active.
+    ///
+    /// ```
+    /// # use nioxide_channel::EmbeddedChannel;
+    /// let channel = EmbeddedChannel::new(|pipeline| {
+    ///     pipeline.with_messages(async |mut stream| {
+    ///         stream.send("ready. ").await?;
+    ///         while let Some(message) = stream.recv().await? {
+    ///             stream.send(message).await?;
+    ///         }
+    ///         Ok(stream.send(" bye.").await?)
+    ///     })
+    /// });
+    /// channel.write_inbound("echo");
+    /// channel.write_inbound_eof();
+    /// assert_eq!(channel.read_outbound(), "ready. echo bye.");
+    /// ```
+    ///
+    /// The future need not be `Send`, and may hand the stream on. It runs to its end even if the
+    /// channel closes first. Its error goes to the end of the pipeline, and a panic aborts the
+    /// channel.
+    pub fn with_messages(
+        self,
+        converse: impl AsyncFnOnce(MessageStream<In, Out>) -> Result<()> + 'static,
+    ) -> Pipeline<Infallible, Out> {
+        let channel = Rc::clone(self.local_channel());
+        let start = move |stream| spawn_for(channel, async move { converse(stream).await });
+        let handler = MessageStreamHandler::new(self.channel(), start);
+        self.inbound(handler)
+    }
+}
+
+impl Pipeline {
+    /// [`with_messages`](Self::with_messages), for a [`ByteStream`].
+    pub fn with_bytes(
+        self,
+        converse: impl AsyncFnOnce(ByteStream) -> Result<()> + 'static,
+    ) -> Pipeline<Infallible> {
+        let (mut stream, handler) = ByteStream::new();
+        let task = async move {
+            // Whoever started a channel that never turns active hears why.
+            if stream.connected().await.is_ok() { converse(stream).await } else { Ok(()) }
+        };
+        // A loop that refuses has shut down, and closes the channel.
+        _ = spawn_for(Rc::clone(self.local_channel()), task);
+        self.inbound(handler)
+    }
+}
+
+/// Runs `task` as part of `channel`, but not only for as long as that is open.
+fn spawn_for(
+    channel: Rc<LocalChannel>,
+    task: impl Future<Output = Result<()>> + 'static,
+) -> Result<()> {
+    let executor = channel.executor().clone();
+    let supervised = async move {
+        let mut task = pin!(task);
+        let guarded =
+            poll_fn(|cx| channel.enter(|| task.as_mut().poll(cx)).unwrap_or(Poll::Ready(Ok(()))));
+        let Err(error) = guarded.await else { return };
+        match channel.handle().close_reason() {
+            // The task has most likely only passed that on.
+            Some(CloseReason::Error(_) | CloseReason::Aborted | CloseReason::Shutdown) => {
+                tracing::debug!(channel = %channel.handle().id(), %error, "a stream's task failed");
+            }
+            _ => _ = channel.enter(|| channel.event_reached_tail(Event::Error(error))),
+        }
+    };
+    executor.spawn(supervised).map(drop)
+}
