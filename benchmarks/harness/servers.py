@@ -12,6 +12,7 @@ EXAMPLE_OF = {
     Program.ECHO: "echo_server",
     Program.FRAMED: "framed_echo",
     Program.HTTP: "http_server",
+    Program.TLS: "tls_echo",
 }
 
 
@@ -71,6 +72,7 @@ SERVERS = {
                 Program.ECHO: _binary("tokio-echo", "{addr}"),
                 Program.FRAMED: _binary("tokio-framed", "{addr}"),
                 Program.HTTP: _binary("tokio-http", "{addr}"),
+                Program.TLS: _binary("tokio-tls", "{addr}"),
                 Program.EXECUTOR: _binary("tokio-exec"),
             },
         ),

@@ -35,7 +35,7 @@ def _traffic(server: str) -> Iterator[Target]:
     of_tokio = {
         MIO: {"ping": 1.0, "echo": 1.0, "many": 1.0, "framed": 0.75, "http": 1.0, "churn": 1.0},
         URING: {"echo": 0.80, "many": 0.80, "framed": 0.65, "http": 0.90, "churn": 0.90},
-    }[server]
+    }[server] | {"tls": 1.0, "tls-bulk": 1.0}
     of_bare = dict.fromkeys(["ping", "echo", "many", "bulk"], 1.05)
     for workload in of_bare | of_tokio:
         for peer, limits in [(BARE[server], of_bare), (TOKIO, of_tokio)]:

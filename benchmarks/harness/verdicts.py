@@ -53,8 +53,8 @@ def _has_tie_break(target: Target) -> bool:
 
 
 def _by_counts(ours: Series, results: Results) -> Outcome:
-    # No bare loop speaks HTTP.
-    leanest = TOKIO if ours.workload == "http" else BARE[ours.server]
+    # No bare loop speaks HTTP or TLS.
+    leanest = TOKIO if ours.workload.startswith(("http", "tls")) else BARE[ours.server]
     for key, peer, slack in [
         (SYSCALLS, leanest, _SAME_SYSCALLS),
         (INSTRUCTIONS, TOKIO, 0),

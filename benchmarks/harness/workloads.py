@@ -10,6 +10,7 @@ class Program(Enum):
     ECHO = auto()
     FRAMED = auto()
     HTTP = auto()
+    TLS = auto()
     EXECUTOR = auto()
     SCALING = auto()
 
@@ -40,6 +41,8 @@ WORKLOADS = {
         Workload("bulk", Program.ECHO, "echo --connections 16 --size 65536"),
         Workload("framed", Program.FRAMED, "echo --connections 64 --size 64 --depth 32 --framed"),
         Workload("http", Program.HTTP, "http --connections 256"),
+        Workload("tls", Program.TLS, "echo --connections 256 --size 64 --tls", turns=6),
+        Workload("tls-bulk", Program.TLS, "echo --connections 16 --size 65536 --tls"),
         Workload("churn", Program.ECHO, "churn --connections 32 --size 64"),
         Workload("idle", Program.ECHO, "idle --connections 10000 --size 1024"),
         Workload("executor", Program.EXECUTOR),

@@ -6,6 +6,7 @@
 mod drive;
 mod meter;
 mod server;
+mod tls;
 mod wire;
 
 use std::io::{Error, Result};
@@ -18,7 +19,7 @@ use server::Server;
 use wire::Pattern;
 
 const USAGE: &str = "usage: load echo|http|churn|idle [--connections N] [--size BYTES] \
-[--depth N] [--seconds S] [--warmup S] [--framed] [--on-demand] \
+[--depth N] [--seconds S] [--warmup S] [--framed] [--tls] [--on-demand] \
 -- COMMAND... ({addr} becomes 127.0.0.1:PORT)";
 const SERVER_CPU: usize = 0;
 const GENERATOR_CPU: usize = 1;
@@ -34,6 +35,7 @@ struct Options {
     seconds: Duration,
     warmup: Duration,
     framed: bool,
+    tls: bool,
     on_demand: bool,
     command: Vec<String>,
 }
@@ -55,6 +57,7 @@ impl Options {
             seconds: Duration::from_secs(2),
             warmup: Duration::from_millis(500),
             framed: false,
+            tls: false,
             on_demand: false,
             command: Vec::new(),
         };
@@ -66,6 +69,7 @@ impl Options {
                 "--seconds" => o.seconds = duration(&args.next()?)?,
                 "--warmup" => o.warmup = duration(&args.next()?)?,
                 "--framed" => o.framed = true,
+                "--tls" => o.tls = true,
                 "--on-demand" => o.on_demand = true,
                 "--" => break,
                 _ => return None,
@@ -76,6 +80,7 @@ impl Options {
             && (1..=1 << 20).contains(&o.connections)
             && (1..=1 << 28).contains(&o.size.saturating_mul(o.depth))
             && (!o.framed || o.size >= 4)
+            && (!o.tls || matches!(&*o.mode, "echo" | "http"))
             && !o.seconds.is_zero();
         sane.then_some(o)
     }

@@ -36,6 +36,14 @@ pub fn raise_fd_limit() -> Result<()> {
     }
 }
 
+/// Sends message number `n`, and checks its answer.
+pub fn ask(mut stream: impl Read + Write, pattern: &Pattern, n: usize) -> Result<()> {
+    let mut reply = vec![0; pattern.reply_size()];
+    stream.write_all(pattern.slice(pattern.start_of(n), pattern.size()))?;
+    stream.read_exact(&mut reply)?;
+    pattern.verify(n * reply.len(), &reply)
+}
+
 /// CPU used so far by all of the server's threads.
 #[derive(Clone, Copy)]
 pub struct Cpu {
@@ -93,11 +101,8 @@ impl Server {
 
     /// A new connection over which message number `n` has been answered.
     pub fn exchange(&self, pattern: &Pattern, n: usize) -> Result<TcpStream> {
-        let mut stream = self.connect()?;
-        let mut reply = vec![0; pattern.reply_size()];
-        stream.write_all(pattern.slice(pattern.start_of(n), pattern.size()))?;
-        stream.read_exact(&mut reply)?;
-        pattern.verify(n * reply.len(), &reply)?;
+        let stream = self.connect()?;
+        ask(&stream, pattern, n)?;
         Ok(stream)
     }
 
