@@ -100,6 +100,14 @@ pub(crate) const FAULTS: &[Fault] = &[
         model: "states::racing_first_tasks_start_one_thread",
     },
     Fault {
+        what: "a start overlooks that its thread has died",
+        file: "executor-core/src/executor/thread_body.rs",
+        function: "spawn",
+        from: "if meeting.arrive_second() {",
+        to: "if meeting.arrive_second() && false {",
+        model: "states::a_thread_that_dies_before_its_loop_fails_the_start_or_ends_the_loop",
+    },
+    Fault {
         what: "a second shutdown replaces the terms of the first",
         file: "executor-core/src/executor/inbox.rs",
         function: "request_shutdown",

@@ -92,6 +92,20 @@ fn a_shutdown_that_cannot_start_the_loop_leaves_no_task_behind() {
 }
 
 #[test]
+fn a_thread_that_dies_before_its_loop_fails_the_start_or_ends_the_loop() {
+    check_outcomes([(Ending::Failed, 0), (Ending::ShutDown, 0), (Ending::Succeeded, 1)], || {
+        let die = |body: Task| Ok(_ = loom::thread::spawn(|| drop(body)));
+        let executor = TestLoop::unstarted(ExecutorBuilder::new().thread_factory(die));
+        let runs = Tally::new();
+        let accepted = Ending::of(executor.execute(runs.task()));
+        if accepted != Ending::Failed {
+            executor.termination_future().wait().unwrap_err();
+        }
+        (accepted, runs.count())
+    });
+}
+
+#[test]
 fn a_task_that_races_a_graceful_shutdown_runs_or_is_handed_back() {
     check_outcomes([false, true], || {
         race_a_task_against(&TestLoop::asleep(), TestLoop::shutdown_when_idle)
