@@ -10,6 +10,7 @@ mod memory;
 mod promises;
 mod shutdown;
 mod support;
+mod task_shapes;
 mod tasks;
 mod timer_model;
 mod timers;
