@@ -18,9 +18,9 @@ macro_rules! on_every_transport {
             nio_ipv4: Nio, Ipv4;
             nio_ipv6: Nio, Ipv6;
             #[cfg(unix)] nio_unix: Nio, Unix;
-            #[cfg(feature = "io-uring")] uring_ipv4: Uring, Ipv4;
-            #[cfg(feature = "io-uring")] uring_ipv6: Uring, Ipv6;
-            #[cfg(all(unix, feature = "io-uring"))] uring_unix: Uring, Unix;
+            uring_ipv4: Uring, Ipv4;
+            uring_ipv6: Uring, Ipv6;
+            #[cfg(unix)] uring_unix: Uring, Unix;
         } $($tests)*);
     };
 }
@@ -31,8 +31,8 @@ macro_rules! on_tcp {
         instantiate!({
             nio_ipv4: Nio, Ipv4;
             nio_ipv6: Nio, Ipv6;
-            #[cfg(feature = "io-uring")] uring_ipv4: Uring, Ipv4;
-            #[cfg(feature = "io-uring")] uring_ipv6: Uring, Ipv6;
+            uring_ipv4: Uring, Ipv4;
+            uring_ipv6: Uring, Ipv6;
         } $($tests)*);
     };
 }
@@ -49,7 +49,7 @@ macro_rules! on_unix {
     ($($tests:tt)*) => {
         instantiate!({
             nio_unix: Nio, Unix;
-            #[cfg(feature = "io-uring")] uring_unix: Uring, Unix;
+            uring_unix: Uring, Unix;
         } $($tests)*);
     };
 }
