@@ -59,9 +59,9 @@ pub mod prelude {
 
     pub use nioxide_channel::executor::promise;
     pub use nioxide_channel::{
-        Accepted, Address, AttributeKey, Backend, Bytes, Channel, ChannelConfig, ChannelFuture,
-        ChannelInitializer, ChannelOption, ChannelPromise, CloseReason, Connecting, Context,
-        Datagram, Decoder, DrainReport, DuplexContext, DuplexHandler, EmbeddedChannel,
+        Accepted, Address, AttributeKey, Backend, ByteStream, Bytes, Channel, ChannelConfig,
+        ChannelFuture, ChannelInitializer, ChannelOption, ChannelPromise, CloseReason, Connecting,
+        Context, Datagram, Decoder, DrainReport, DuplexContext, DuplexHandler, EmbeddedChannel,
         EncodeBuffer, Encoder, Error, ErrorKind, EventExecutor, EventExecutorGroup, EventLoop,
         EventLoopGroup, InboundHandler, IntoPipeline, IoEventLoopGroup, NioEventLoopGroup,
         OutboundContext, OutboundHandler, Pipeline, PromiseFuture, ReadPause, RegisterChannel,

@@ -50,8 +50,8 @@
 //! | close when a write takes too long | [`WriteTimeoutHandler`] |
 //! | see all that passes | [`LoggingHandler`] |
 //!
-//! [`ChannelGroup`] broadcasts to many channels. TLS is in the module `tls`, behind the feature of
-//! that name.
+//! [`ChannelGroup`] broadcasts to many channels. TLS and HTTP are in the modules `tls` and `http`,
+//! each behind the feature of its name.
 
 #![forbid(unsafe_code)]
 

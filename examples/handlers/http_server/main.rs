@@ -19,15 +19,19 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use clap::Parser;
 use nioxide_bootstrap::prelude::*;
-use nioxide_examples::{ServerArgs, parse_args};
+use nioxide_examples::{CertificateArgs, ServerArgs, parse_args};
 use nioxide_handlers::http::HttpServer;
+use nioxide_handlers::tls::TlsHandler;
 use prometheus_client::registry::Registry;
+use rustls::ServerConfig;
 
-/// Serves GET /, POST /echo and GET /metrics over HTTP/1.1 and HTTP/2.
+/// Serves GET /, POST /echo and GET /metrics over HTTP/1.1 and HTTP/2, in TLS if given a certificate.
 #[derive(Parser)]
 struct Args {
     #[command(flatten)]
     server: ServerArgs,
+    #[command(flatten)]
+    certificate: CertificateArgs,
 }
 
 fn main() -> ExitCode {
@@ -38,10 +42,15 @@ fn main() -> ExitCode {
             .route("/echo", post(async |body: Body| body))
             .route("/metrics", get(scrape))
             .with_state(Arc::new(metrics::registry(loops)));
-        let http = HttpServer::new();
+        let (http, tls) = (HttpServer::new(), tls_config(&args.certificate)?);
 
-        let bootstrap =
-            loops.bootstrap().child_handler(move |pipeline| http.serve(pipeline, router.clone()));
+        let bootstrap = loops.bootstrap().child_handler(move |mut pipeline| {
+            if let Some(config) = &tls {
+                pipeline =
+                    pipeline.duplex(TlsHandler::server(Arc::clone(config)).accept_truncation());
+            }
+            http.serve(pipeline, router.clone())
+        });
         bootstrap.bind(address).wait()
     })
 }
@@ -51,4 +60,13 @@ async fn scrape(State(registry): State<Arc<Registry>>) -> Result<impl IntoRespon
     prometheus_client::encoding::text::encode(&mut text, &registry)
         .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text))
+}
+
+fn tls_config(certificate: &CertificateArgs) -> Result<Option<Arc<ServerConfig>>> {
+    if !certificate.is_given() {
+        return Ok(None);
+    }
+    let mut config = certificate.server_config()?;
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    Ok(Some(Arc::new(config)))
 }

@@ -21,7 +21,6 @@ use hyper::rt::{self, Executor};
 use hyper::upgrade::Upgraded;
 use nioxide_bootstrap::Server;
 use nioxide_bootstrap::prelude::*;
-use nioxide_channel::ByteStream;
 use nioxide_handlers::http::{
     HttpServer, HyperExecutor, HyperIo, HyperTimer, handshake_http1, handshake_http2,
 };

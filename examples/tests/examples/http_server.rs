@@ -2,19 +2,29 @@
 
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use nioxide_test_support::Backend;
+use axum::body::{Body, to_bytes};
+use axum::http::Request;
+use nioxide_bootstrap::prelude::{
+    Backend, Bootstrap, ByteStream, EventExecutorGroup, IoEventLoopGroup,
+};
+use nioxide_handlers::http::{handshake_http1, handshake_http2};
+use nioxide_handlers::tls::TlsHandler;
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::identity::Identity;
 use crate::support::{PATIENCE, Server, pattern};
+use crate::tls::client_config;
 
 nioxide_test_support::on_each_backend!(
     it_answers_pipelined_requests_in_order,
     it_streams_a_body_back_as_it_arrives,
     it_pushes_back_on_a_client_that_does_not_read,
     its_metrics_follow_clients_that_come_and_vanish,
+    it_speaks_the_protocol_that_tls_agrees_on,
     a_signal_lets_an_upload_finish,
 );
 
@@ -159,6 +169,35 @@ fn its_metrics_follow_clients_that_come_and_vanish(backend: Backend) {
         watcher.metric("nioxide_loop_panics_total").iter().filter(|it| it.1 == 0.0).count(),
         3
     );
+}
+
+fn it_speaks_the_protocol_that_tls_agrees_on(backend: Backend) {
+    let identity = Identity::new();
+    let (cert, key) = (identity.cert_path(), identity.key_path());
+    let server = start(backend, &["--threads", "1", "--cert", &cert, "--key", &key]);
+    let (group, bytes) = (IoEventLoopGroup::new(backend, 1).unwrap(), pattern(1, 3 << 20));
+    for protocol in ["h2", "http/1.1"] {
+        let mut config = client_config(&identity);
+        config.alpn_protocols = vec![protocol.into()];
+        let tls = move || TlsHandler::client(Arc::new(config), "localhost");
+        let (stream, handler) = ByteStream::new();
+        let connecting = Bootstrap::new(&group)
+            .connect_with(server.address, |pipeline| Ok(pipeline.duplex(tls()?).inbound(handler)));
+        let writer = connecting.wait_timeout(PATIENCE).unwrap();
+        let session = TlsHandler::handshake(writer.channel()).wait_timeout(PATIENCE).unwrap();
+        assert_eq!(session.alpn_protocol(), Some(protocol.as_bytes()));
+
+        let request =
+            Request::post("https://localhost/echo").body(Body::from(bytes.clone())).unwrap();
+        let echoed = group.spawn(async move {
+            let response = match protocol {
+                "h2" => handshake_http2(stream).await.unwrap().send_request(request).await,
+                _ => handshake_http1(stream).await.unwrap().send_request(request).await,
+            };
+            to_bytes(Body::new(response.unwrap().into_body()), usize::MAX).await.unwrap()
+        });
+        assert!(echoed.wait_timeout(PATIENCE).unwrap() == bytes, "{protocol}");
+    }
 }
 
 fn a_signal_lets_an_upload_finish(backend: Backend) {

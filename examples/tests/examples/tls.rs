@@ -22,13 +22,16 @@ fn line_server() -> Server {
     Server::start("line_server", &["127.0.0.1:0", "--threads", "1"])
 }
 
-fn secure(socket: TcpStream, identity: &Identity) -> StreamOwned<ClientConnection, TcpStream> {
+pub(crate) fn client_config(identity: &Identity) -> ClientConfig {
     let mut roots = RootCertStore::empty();
     roots.add(identity.certificate.clone()).unwrap();
     let builder = ClientConfig::builder_with_provider(crypto_provider());
     let builder = builder.with_safe_default_protocol_versions().unwrap();
-    let config = builder.with_root_certificates(roots).with_no_client_auth();
-    let name = "localhost".try_into().unwrap();
+    builder.with_root_certificates(roots).with_no_client_auth()
+}
+
+fn secure(socket: TcpStream, identity: &Identity) -> StreamOwned<ClientConnection, TcpStream> {
+    let (config, name) = (client_config(identity), "localhost".try_into().unwrap());
     StreamOwned::new(ClientConnection::new(Arc::new(config), name).unwrap(), socket)
 }
 
