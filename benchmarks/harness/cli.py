@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -9,8 +10,8 @@ from pathlib import Path
 
 from . import build, chart, counting, progress, report, timing
 from .results import Results
-from .servers import SERVERS, Server, for_all_traffic, is_example
-from .workloads import WORKLOADS, Workload
+from .servers import SERVERS, Server, examples_in, for_all_traffic
+from .workloads import WORKLOADS, Program, Workload
 
 
 def main() -> int:
@@ -35,10 +36,11 @@ def main() -> int:
 
 def _measure(args: argparse.Namespace, results: Results) -> None:
     servers = _available(args.servers + args.extra)
+    workloads = _runnable(args.workloads)
     if not args.no_build:
-        _build(args.workloads, servers)
+        _build(workloads, servers)
     times = timing.Timing(args.rounds, args.seconds, args.warmup, args.jvm_warmup)
-    for workload in args.workloads:
+    for workload in workloads:
         if not args.counts:
             timing.measure(workload, servers, times, results)
         elif workload.is_timed:
@@ -55,10 +57,18 @@ def _available(servers: list[Server]) -> list[Server]:
     return servers
 
 
+def _runnable(workloads: list[Workload]) -> list[Workload]:
+    others = [workload for workload in workloads if workload.program is not Program.REDIS]
+    if others != workloads and not shutil.which("redis-server"):
+        progress.say("leaving Redis out: it needs `apt install redis-server`")
+        return others
+    return workloads
+
+
 def _build(workloads: list[Workload], servers: list[Server]) -> None:
     build.benchmarks()
     commands = [server.command_for(workload) for server in servers for workload in workloads]
-    if examples := {Path(it[0]).name for it in commands if it and is_example(it)}:
+    if examples := {name for it in commands if it for name in examples_in(it)}:
         build.examples(sorted(examples))
     if any(server.is_jvm for server in servers):
         build.netty()

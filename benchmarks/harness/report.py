@@ -25,6 +25,7 @@ def _sections(results: Results) -> Iterator[str]:
         (f"Server CPU per message, ns: {legend}", [(name, name, CPU) for name in _TIMED]),
         ("Messages per second", [(name, name, "msgs_per_s") for name in _TIMED]),
         ("Resident bytes per connection", [("idle", "idle", MEMORY)]),
+        ("Redis", _every_figure("redis", results)),
         ("Executor", _every_figure("executor", results)),
         ("Scaling", _every_figure("scaling", results)),
     ]:

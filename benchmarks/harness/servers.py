@@ -1,5 +1,6 @@
 """Who is measured. In a command, `{addr}` becomes the address to listen on."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ EXAMPLE_OF = {
     Program.FRAMED: "framed_echo",
     Program.HTTP: "http_server",
     Program.TLS: "tls_echo",
+    Program.REDIS: "redis_server",
 }
 
 
@@ -34,8 +36,12 @@ def for_all_traffic(name: str, command: Command) -> Server:
     return Server(name, {Program.ECHO: command, Program.FRAMED: command})
 
 
-def is_example(command: Command) -> bool:
-    return Path(command[0]).parent == EXAMPLES
+def examples_in(command: Command) -> set[str]:
+    return {path.name for path in map(Path, command) if path.parent == EXAMPLES}
+
+
+def _under_redis_load(server: Command) -> Command:
+    return [sys.executable, "-I", str(Path(__file__).with_name("redis_load.py")), *server]
 
 
 def _binary(name: str, *arguments: str) -> Command:
@@ -49,6 +55,7 @@ def _nioxide(name: str, backend: str) -> Server:
         for program, example in EXAMPLE_OF.items()
     }
     measured = {
+        Program.REDIS: _under_redis_load(served[Program.REDIS]),
         Program.EXECUTOR: _binary("nioxide-exec", *flags),
         Program.SCALING: _binary("nioxide-scale", *flags),
     }
@@ -58,6 +65,8 @@ def _nioxide(name: str, backend: str) -> Server:
 def _java(*arguments: str) -> Command:
     return ["java", "-XX:+UseSerialGC", "-Xms1g", "-Xmx1g", "-cp", CLASSPATH, *arguments]
 
+
+_REDIS = ["redis-server", "--bind", "127.0.0.1", "--port", "{port}", "--save", ""]
 
 SERVERS = {
     server.name: server
@@ -77,6 +86,7 @@ SERVERS = {
             },
         ),
         Server("tokio-channel", {Program.EXECUTOR: _binary("tokio-exec", "--channel")}),
+        Server("redis", {Program.REDIS: _under_redis_load(_REDIS)}),
         Server(
             "netty-nio",
             {

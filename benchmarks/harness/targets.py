@@ -27,7 +27,7 @@ class Target:
 
 
 def all_targets() -> list[Target]:
-    kinds = (_traffic, _executor, _scaling)
+    kinds = (_traffic, _redis, _executor, _scaling)
     return [target for kind in kinds for server in BARE for target in kind(server)]
 
 
@@ -42,6 +42,13 @@ def _traffic(server: str) -> Iterator[Target]:
             if workload in limits:
                 yield _against(peer, workload, Series(workload, server), limits[workload])
     yield Target("idle, bytes", Series("idle", server, MEMORY), {MIO: 700, URING: 800}[server])
+
+
+def _redis(server: str) -> Iterator[Target]:
+    for key in ["set_p1_per_s", "get_p1_per_s", "set_p16_per_s", "get_p16_per_s"]:
+        # More is better here, so Redis's figure stands above the line.
+        ours = Series("redis", server, key)
+        yield Target(f"Redis's {key}", ours._replace(server="redis"), 1.0, ours, server)
 
 
 def _executor(server: str) -> Iterator[Target]:

@@ -11,6 +11,7 @@ class Program(Enum):
     FRAMED = auto()
     HTTP = auto()
     TLS = auto()
+    REDIS = auto()
     EXECUTOR = auto()
     SCALING = auto()
 
@@ -45,6 +46,7 @@ WORKLOADS = {
         Workload("tls-bulk", Program.TLS, "echo --connections 16 --size 65536 --tls"),
         Workload("churn", Program.ECHO, "churn --connections 32 --size 64"),
         Workload("idle", Program.ECHO, "idle --connections 10000 --size 1024"),
+        Workload("redis", Program.REDIS),
         Workload("executor", Program.EXECUTOR),
         Workload("scaling", Program.SCALING),
         *(
