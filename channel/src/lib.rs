@@ -49,6 +49,7 @@
 //! | close without losing a request | [`Channel::drain`], [`DrainHold`] |
 //! | change a limit or a socket option | [`ChannelOption`] |
 //! | make and register a channel by hand | [`ChannelBuilder`], [`RegisterChannel`] |
+//! | send a file, or more than memory holds | [`HandlerContext::write_file`], [`HandlerContext::write_stream`] |
 //! | exchange datagrams over UDP | [`Datagram`] |
 //! | use a Unix socket, or one that is open already | [`UnixAddress`], [`ChannelBuilder`] |
 //! | test handlers without a socket | [`EmbeddedChannel`] |

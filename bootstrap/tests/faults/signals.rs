@@ -107,3 +107,27 @@ fn writing_to_a_vanished_peer_fails_and_raises_no_sigpipe() {
         });
     });
 }
+
+/// `sendfile` has no flag against the signal.
+#[test]
+fn sending_a_file_to_a_vanished_peer_fails_and_raises_no_sigpipe() {
+    on_each_backend(|backend| {
+        set_action(libc::SIGPIPE, libc::SIG_DFL);
+        beside_a_bystander(backend, |group| {
+            let stays_open = ChannelOption::AllowHalfClosure(true);
+            let bootstrap = ServerBootstrap::with_group(group).child_option(stays_open);
+            let (server, files) =
+                (Server::start(bootstrap, ignore), nioxide_test_support::TempDir::new());
+            let path = files.unused_path();
+            std::fs::File::create(&path).unwrap().set_len(TOO_MUCH as u64).unwrap();
+
+            let (peer, channel) = server.accept();
+            drop(peer);
+            eventually("the EOF arrives", || channel.is_input_shutdown());
+            let writer = channel.writer::<Bytes>();
+            let sent = writer.write_file(std::fs::File::open(path).unwrap(), ..).unwrap();
+            writer.flush();
+            assert_eq!(errno(&outcome(sent).unwrap_err()), libc::EPIPE);
+        });
+    });
+}

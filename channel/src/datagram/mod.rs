@@ -49,6 +49,9 @@ impl Datagram {
     }
 
     /// One that goes to where this came from.
+    ///
+    /// On a wildcard address the kernel picks its source, which on a host with several addresses
+    /// may not be the one that the peer wrote to. Bind a channel to each address there.
     pub fn reply(&self, payload: impl Into<Bytes>) -> Self {
         Self { payload: payload.into(), peer: self.peer }
     }
@@ -65,13 +68,3 @@ macro_rules! convert_payloads {
 }
 
 convert_payloads!(Bytes, Vec<u8>, String, &'static [u8], &'static str);
-
-impl crate::Channel {
-    /// Makes a connected datagram channel hear every peer again. It keeps its port.
-    pub fn forget_peer(&self) -> crate::ChannelFuture {
-        match self.kind() {
-            crate::handle::Kind::Datagram => self.call(|local| local.forget_peer()),
-            _ => self.disconnect(),
-        }
-    }
-}

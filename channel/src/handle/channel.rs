@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use nioxide_event_loop::{Error, EventLoopHandle, PromiseFuture, Result};
 
 use super::shared::Shared;
-use super::{Phase, ReadPause, Writer};
+use super::{Kind, Phase, ReadPause, Writer};
 use crate::pipeline::{Anchor, Operation};
 use crate::{
     Address, AttributeKey, Attributes, ChannelConfig, ChannelFuture, ChannelOption, ChannelPromise,
@@ -109,12 +109,7 @@ impl Channel {
     /// Changes an option of a registered channel. Before that, use
     /// [`ChannelBuilder::option`](crate::ChannelBuilder::option).
     pub fn set_option(&self, option: ChannelOption) -> ChannelFuture {
-        let (promise, future) = self.new_promise();
-        promise.set_uncancellable();
-        self.route(move |local| {
-            _ = promise.try_complete(local.and_then(|it| it.set_option(option)))
-        });
-        future
+        self.call(move |local| local.set_option(option))
     }
 
     /// A copy of the attribute under `key`.
@@ -199,7 +194,8 @@ impl Channel {
         self.submit(|local| visit(LivePipeline::new(local)))
     }
 
-    /// Makes a listener listen on `local`, or chooses the address that a client connects from.
+    /// Starts a listener or a datagram channel on `local`, or chooses the address that a client
+    /// connects from.
     pub fn bind(&self, local: impl Into<Address>) -> ChannelFuture {
         let local = local.into();
         self.start(|promise| Operation::bind(local, promise))
@@ -207,6 +203,9 @@ impl Channel {
 
     /// Connects to `remote`, trying each of its addresses. Failure closes the channel, and so
     /// does cancelling the future once the attempt has begun.
+    ///
+    /// A datagram channel then exchanges datagrams with that peer alone. One that is bound or
+    /// connected already may connect again, and stays as it was if that fails.
     pub fn connect(&self, remote: impl Into<Remote>) -> ChannelFuture {
         let remote = remote.into();
         self.start(|promise| Operation::connect(remote, promise))
@@ -238,9 +237,13 @@ impl Channel {
         future
     }
 
-    /// Ends the connection. For a stream that is [`close`](Self::close).
+    /// Ends the connection. For a stream that is [`close`](Self::close). A datagram channel only
+    /// forgets its peer, and keeps its port.
     pub fn disconnect(&self) -> ChannelFuture {
-        self.close()
+        match self.kind() {
+            Kind::Datagram => self.call(|local| local.forget_peer()),
+            _ => self.close(),
+        }
     }
 
     /// Closes at once, past all handlers. If that drops queued bytes, the peer gets a reset, so

@@ -205,6 +205,10 @@ impl<M> Writer<M> {
     pub fn channel(&self) -> &Channel {
         &self.channel
     }
+
+    pub(crate) fn anchor(&self) -> Anchor {
+        self.anchor
+    }
 }
 
 fn stale<M>() -> Error {

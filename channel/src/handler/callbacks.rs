@@ -105,6 +105,11 @@ macro_rules! inbound_callbacks {
 
 macro_rules! outbound_callbacks {
     ($context:ident) => {
+        /// Whether it passes every write on as it is, and has no need to see the bytes. The kernel
+        /// may then send a [file](HandlerContext::write_file) past it, of which it sees only empty
+        /// writes as the file goes out.
+        const LEAVES_BYTES_UNCHANGED: bool = false;
+
         /// A message is on its way out. Pass `promise` on with its last part, or
         /// [`complete`](HandlerContext::complete) it.
         fn write(

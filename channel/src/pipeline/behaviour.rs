@@ -37,6 +37,10 @@ pub(crate) trait Behaviour: Sized + 'static {
     const WANTS_OPERATIONS: bool = Self::TAKES_WRITES;
     /// Whether its messages come from [`pull`](Self::pull).
     const IS_PULLED: bool = false;
+    /// Whether it runs transfers, and so gets those and edits as operations.
+    const IS_GATE: bool = false;
+    /// Whether the kernel may send a file past it.
+    const LEAVES_BYTES_UNCHANGED: bool = !Self::TAKES_WRITES;
 
     /// What the watchdog calls it.
     const NAME: HandlerName = type_name::<Self::Handler>;
@@ -52,6 +56,7 @@ pub(crate) trait Behaviour: Sized + 'static {
         size_hint: erased_size_hint::<Self>,
         wants_events: Self::WANTS_EVENTS,
         wants_operations: Self::WANTS_OPERATIONS,
+        leaves_bytes_unchanged: Self::LEAVES_BYTES_UNCHANGED,
     };
 
     fn handler(&mut self) -> &mut Self::Handler;
@@ -158,6 +163,8 @@ macro_rules! call_inbound_callbacks {
 
 macro_rules! call_outbound_callbacks {
     () => {
+        const LEAVES_BYTES_UNCHANGED: bool = H::LEAVES_BYTES_UNCHANGED;
+
         #[inline]
         fn write(
             &mut self,
@@ -178,7 +185,7 @@ macro_rules! call_outbound_callbacks {
                 Operation::ShutdownOutput(promise) => self.0.shutdown_output(ctx, promise),
                 Operation::Close(promise) => self.0.close(ctx, promise),
                 Operation::Deregister(promise) => self.0.deregister(ctx, promise),
-                Operation::Edit(_) => unreachable!("the node passes edits on itself"),
+                Operation::Edit(_) | Operation::Transfer(_) => unreachable!("the node keeps these"),
             }
         }
 

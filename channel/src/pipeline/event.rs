@@ -6,6 +6,7 @@ use std::fmt;
 use nioxide_event_loop::{Error, ErrorKind};
 
 use super::ChannelPromise;
+use super::transfer::Transfer;
 use crate::{Address, Remote};
 
 /// Why a channel closed.
@@ -96,6 +97,8 @@ pub(crate) enum Operation {
     Deregister(ChannelPromise),
     /// Applies the edit with this number. It travels like a write so that it cannot pass one.
     Edit(u32),
+    /// A file or a stream, on its way to the first stage that takes writes.
+    Transfer(Box<Transfer>),
 }
 
 impl Operation {
@@ -111,6 +114,7 @@ impl Operation {
         match self {
             Self::Bind(bind) => Some(&bind.1),
             Self::Connect(connect) => Some(&connect.1),
+            Self::Transfer(transfer) => Some(&transfer.promise),
             Self::ShutdownOutput(promise) | Self::Close(promise) | Self::Deregister(promise) => {
                 Some(promise)
             }

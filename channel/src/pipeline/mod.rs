@@ -24,6 +24,7 @@ mod promise;
 mod relink;
 mod stage;
 mod tasks;
+mod transfer;
 
 pub use builder::{FinishedPipeline, IntoPipeline, Pipeline};
 pub(crate) use chain::{Anchor, Chain};

@@ -210,8 +210,13 @@ impl<B: Behaviour> Node<B> {
     }
 
     #[inline]
+    fn is_passed_by(operation: &Operation) -> bool {
+        matches!(operation, Operation::Edit(_)) && !B::IS_GATE
+    }
+
+    #[inline]
     fn on_operation(behaviour: &mut B, ctx: &mut ContextOf<B>, operation: Operation) {
-        if let Operation::Edit(_) = operation {
+        if Self::is_passed_by(&operation) {
             return ctx.place().base.pass_operation(operation);
         }
         let spare = operation.promise().map(ChannelPromise::share);
@@ -352,9 +357,14 @@ impl<B: Behaviour> Stage for Node<B> {
     }
 
     fn operate(&self, operation: Operation) {
-        if B::TAKES_WRITES && !self.is_idle() {
+        if B::TAKES_WRITES
+            && !B::IS_GATE
+            && let Operation::Transfer(transfer) = operation
+        {
+            self.place.base.channel.start_transfer(Some(self.place.base.id), transfer);
+        } else if B::TAKES_WRITES && !self.is_idle() {
             self.receive_slowly(Mail::Operation(operation));
-        } else if !B::WANTS_OPERATIONS || matches!(operation, Operation::Edit(_)) {
+        } else if !B::WANTS_OPERATIONS || Self::is_passed_by(&operation) {
             self.place.base.pass_operation(operation);
         } else {
             self.run(|behaviour, ctx| Self::on_operation(behaviour, ctx, operation));

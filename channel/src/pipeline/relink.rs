@@ -53,7 +53,7 @@ impl LocalChannel {
         due.into_iter().next_back()
     }
 
-    fn link_stages(&self, stages: &[Rc<dyn Stage>]) {
+    pub(super) fn link_stages(&self, stages: &[Rc<dyn Stage>]) {
         let (mut before, mut takes_writes) = (None, None);
         for stage in stages {
             stage.base().before.set(before.replace(stage).cloned());

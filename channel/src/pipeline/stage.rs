@@ -103,6 +103,7 @@ pub(crate) struct Ports {
     pub(crate) size_hint: SizeHint,
     pub(crate) wants_events: bool,
     pub(crate) wants_operations: bool,
+    pub(crate) leaves_bytes_unchanged: bool,
 }
 
 /// Unique within a channel.

@@ -35,7 +35,7 @@ impl LocalChannel {
     }
 
     /// An embedded channel has none, even if it runs on a loop's thread.
-    fn has_loop(&self) -> bool {
+    pub(crate) fn has_loop(&self) -> bool {
         self.host.home.event_loop.is_some()
     }
 }

@@ -140,7 +140,7 @@ impl LocalChannel {
     }
 
     #[inline]
-    pub(super) fn of(handle: &Channel) -> Option<Rc<Self>> {
+    pub(crate) fn of(handle: &Channel) -> Option<Rc<Self>> {
         let slot = handle.slot().load(Relaxed) as usize;
         // A handle may be used while the thread's locals are being destroyed.
         let found = CHANNELS.try_with(|all| {

@@ -23,6 +23,7 @@ mod sending;
 mod spare_buffers;
 mod stall;
 mod tail;
+mod transferring;
 mod writing;
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
@@ -30,6 +31,7 @@ use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -90,6 +92,8 @@ struct Rare {
     /// Shared, so that it can be updated with nothing borrowed.
     account: Option<Rc<Account>>,
     drain: Option<Box<draining::Drain>>,
+    /// Files and streams that wait for the backlog to change.
+    transfer_wakers: Vec<Waker>,
     accept_retry: Option<TimerId>,
     last_dialled: Option<Arc<Address>>,
     /// Waits behind held input.
@@ -134,6 +138,7 @@ impl LocalChannel {
             Operation::Close(promise) => self.close(promise),
             Operation::Deregister(promise) => self.deregister(promise),
             Operation::Edit(number) => self.apply_edit(number),
+            Operation::Transfer(transfer) => self.start_transfer(None, transfer),
         }
     }
 

@@ -26,7 +26,7 @@ pub(super) struct State {
     pub(super) bytes_sent: Cell<u64>,
     /// A backlog below this crosses no mark and no limit. Zero while one is crossed already.
     calm_below: Cell<usize>,
-    unwritable_guards: Cell<u32>,
+    pub(super) unwritable_guards: Cell<u32>,
     pub(super) is_announced_unwritable: Cell<bool>,
     is_announcement_queued: Cell<bool>,
     recoveries: Cell<u8>,
@@ -180,7 +180,7 @@ impl LocalChannel {
         }
     }
 
-    fn backlog_that_pauses(&self) -> usize {
+    pub(super) fn backlog_that_pauses(&self) -> usize {
         match self.handle.kind() {
             Kind::Accepted => self.settings().accepted_pause_at,
             Kind::Client | Kind::Listener => self.settings().client_pause_at,
@@ -209,6 +209,7 @@ impl LocalChannel {
 
     /// Fires an event for each flip of writability that the pipeline has not heard of.
     pub(crate) fn announce_writability(&self) {
+        self.wake_transfers();
         let state = &self.writing;
         loop {
             let (announced, marks) = (&state.is_announced_unwritable, self.settings().water_marks);

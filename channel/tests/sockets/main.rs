@@ -23,6 +23,7 @@ mod pausing;
 mod reading;
 mod registering;
 mod shutting_down;
+mod transfers;
 #[cfg(unix)]
 mod unix;
 mod writability;

@@ -63,19 +63,6 @@ pub(crate) fn unacknowledged(socket: &Socket) -> Option<usize> {
     usize::try_from(bytes).ok().filter(|_| status == 0)
 }
 
-/// The user, the group and the process at the other end of a Unix socket.
-pub fn peer_credentials(socket: &Socket) -> io::Result<(u32, u32, Option<u32>)> {
-    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
-    let mut len = size_of::<libc::ucred>() as libc::socklen_t;
-    let (level, name, value) = (libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast());
-    // SAFETY: the descriptor is open while it is borrowed, and `value` has room for `len` bytes.
-    if unsafe { libc::getsockopt(socket.as_raw_fd(), level, name, value, &raw mut len) } != 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // Zero stands for a process that this one's namespace does not show.
-    Ok((peer.uid, peer.gid, u32::try_from(peer.pid).ok().filter(|&pid| pid != 0)))
-}
-
 /// Ends a wait within its last millisecond, which mio would round up.
 ///
 /// The timerfd is never read: it is edge-triggered, and arming it clears the last expiry.

@@ -11,6 +11,9 @@ use std::io;
 use std::task::Poll;
 
 pub(crate) mod datagram;
+#[cfg_attr(target_os = "linux", path = "linux_extras.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "no_extras.rs")]
+mod extras;
 #[cfg(all(target_os = "linux", not(mio_unsupported_force_poll_poll)))]
 #[path = "linux.rs"]
 mod platform;
@@ -19,7 +22,7 @@ mod platform;
 mod platform;
 pub(crate) mod stream;
 
-pub use self::platform::peer_credentials;
+pub use self::extras::{peer_credentials, send_file};
 pub(crate) use self::platform::{
     Alarm, SOCKET_INTEREST, accept, allowed_cores, has_connection_waiting, pin_thread, recv,
     unacknowledged,

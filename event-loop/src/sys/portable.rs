@@ -27,23 +27,6 @@ pub(crate) fn unacknowledged(_: &Socket) -> Option<usize> {
     None
 }
 
-/// The user, the group and the process at the other end of a Unix socket.
-pub fn peer_credentials(_: &Socket) -> io::Result<(u32, u32, Option<u32>)> {
-    Err(io::ErrorKind::Unsupported.into())
-}
-
-pub(crate) fn has_connection_waiting(_: &Socket) -> bool {
-    false
-}
-
-pub(crate) fn allowed_cores() -> io::Result<Vec<usize>> {
-    Err(io::ErrorKind::Unsupported.into())
-}
-
-pub(crate) fn pin_thread(_: usize) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
-}
-
 /// Leaves timeouts to mio, which rounds them up to what the platform can express.
 pub(crate) struct Alarm;
 

@@ -202,6 +202,7 @@ impl<In: 'static, Out: 'static> DuplexHandler for IdleStateHandler<In, Out> {
     type Next = In;
     type Write = Out;
     type Out = Out;
+    const LEAVES_BYTES_UNCHANGED: bool = true;
 
     fn handler_added(&mut self, ctx: &mut DuplexContext<Self>) -> Result<()> {
         if ctx.channel().is_active() { self.start(ctx) } else { Ok(()) }

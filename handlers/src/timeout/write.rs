@@ -54,6 +54,7 @@ impl<Out: 'static> WriteTimeoutHandler<Out> {
 impl<Out: 'static> OutboundHandler for WriteTimeoutHandler<Out> {
     type Write = Out;
     type Out = Out;
+    const LEAVES_BYTES_UNCHANGED: bool = true;
 
     fn write(
         &mut self,

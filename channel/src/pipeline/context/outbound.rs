@@ -172,6 +172,7 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
             Operation::Read | Operation::Flush | Operation::Bind(_) | Operation::Connect(_) => {
                 false
             }
+            Operation::Transfer(_) => false,
             // A handler that takes no writes has none waiting for an edit to pass.
             Operation::Edit(_) => self.place.base.takes_writes && has_waiting(),
             Operation::ShutdownOutput(_) | Operation::Close(_) | Operation::Deregister(_) => {

@@ -86,7 +86,7 @@ on_udp!(
             friend.send_to(b"heard", local).unwrap();
             assert_eq!(it.next().payload, "heard");
 
-            done(it.channel.forget_peer());
+            done(it.channel.disconnect());
             assert_eq!((it.channel.peer_addr(), it.address().port()), (None, local.port()));
             stranger.send_to(b"welcome", local).unwrap();
             assert_eq!(it.next().payload, "welcome");

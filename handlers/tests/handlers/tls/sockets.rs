@@ -1,11 +1,13 @@
 //! TLS on real sockets.
 
+use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::{Arc, mpsc};
 
 use nioxide_bootstrap::prelude::*;
 use nioxide_handlers::tls::TlsHandler;
+use nioxide_test_support::TempDir;
 use rustls::{ClientConnection, StreamOwned};
 
 use super::peer::echo;
@@ -17,6 +19,9 @@ nioxide_test_support::on_each_backend!(
     a_greeting_and_a_close_from_the_initializer_reach_the_client,
     a_large_reply_reaches_a_client_that_has_closed_its_half_and_reads_late,
     a_refused_connection_fails_the_writes_that_waited_for_it,
+    a_file_is_encrypted_in_its_place_and_precedes_close_notify,
+    more_files_than_pause_reading_do_not_keep_the_handshake_from_its_input,
+    a_file_that_shrinks_ends_without_close_notify,
 );
 
 fn serve<P: IntoPipeline>(
@@ -113,4 +118,63 @@ fn a_refused_connection_fails_the_writes_that_waited_for_it(backend: Backend) {
     assert_eq!(connecting.wait_timeout(PATIENCE).unwrap_err().kind(), ErrorKind::Io);
     let write = write.recv_timeout(PATIENCE).unwrap();
     assert_eq!(write.wait_timeout(PATIENCE).unwrap_err().kind(), ErrorKind::Io);
+}
+
+/// A file of `len` bytes, and those bytes.
+fn file_in(files: &TempDir, len: usize) -> (Arc<File>, Vec<u8>) {
+    let (path, period) = (files.unused_path(), Vec::from_iter(0..251));
+    let content = period.repeat(len / period.len() + 1)[..len].to_vec();
+    fs::write(&path, &content).unwrap();
+    (File::options().read(true).write(true).open(path).unwrap().into(), content)
+}
+
+fn a_file_is_encrypted_in_its_place_and_precedes_close_notify(backend: Backend) {
+    let (group, files) = (IoEventLoopGroup::new(backend, 1).unwrap(), TempDir::new());
+    let (file, content) = file_in(&files, (8 << 20) + 1);
+    let server = serve(&group, move |pipeline| {
+        let file = file.clone();
+        pipeline.on_read(move |ctx, _| {
+            ctx.write("<")?;
+            ctx.write_file(file.clone(), ..)?;
+            ctx.write_and_flush(">")
+        })
+    });
+    let (mut client, mut reply) = (connect(&server), Vec::new());
+    client.write_all(b"get").unwrap();
+    client.conn.send_close_notify();
+    client.flush().unwrap();
+    client.read_to_end(&mut reply).unwrap();
+    assert!(reply == [b"<", &*content, b">"].concat());
+}
+
+fn more_files_than_pause_reading_do_not_keep_the_handshake_from_its_input(backend: Backend) {
+    let (group, files) = (IoEventLoopGroup::new(backend, 1).unwrap(), TempDir::new());
+    let (file, content) = file_in(&files, 1000);
+    let server = serve(&group, move |pipeline| {
+        let writer = pipeline.channel().writer::<Bytes>();
+        (0..40).for_each(|_| _ = writer.write_file(file.clone(), ..).unwrap());
+        pipeline.channel().close();
+        pipeline
+    });
+    let mut reply = Vec::new();
+    connect(&server).read_to_end(&mut reply).unwrap();
+    assert!(reply == content.repeat(40));
+}
+
+fn a_file_that_shrinks_ends_without_close_notify(backend: Backend) {
+    let (group, files) = (IoEventLoopGroup::new(backend, 1).unwrap(), TempDir::new());
+    let (file, _) = file_in(&files, 1 << 20);
+    let server = serve(&group, move |pipeline| {
+        let file = file.clone();
+        pipeline.on_read(move |ctx, _| {
+            ctx.write_file(file.clone(), ..)?;
+            file.set_len(1 << 19)?;
+            ctx.close();
+            Ok(())
+        })
+    });
+    let mut client = connect(&server);
+    client.write_all(b"get").unwrap();
+    let error = client.read_to_end(&mut Vec::new()).unwrap_err();
+    assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset);
 }
