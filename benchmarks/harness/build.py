@@ -17,6 +17,8 @@ def _target_of(workspace: Path) -> Path:
 
 BINARIES = _target_of(BENCHMARKS) / "release"
 EXAMPLES = _target_of(PROJECT) / "release" / "examples"
+_WITH_LINE_TABLES = _target_of(PROJECT) / "line-tables"
+EXAMPLES_WITH_LINE_TABLES = _WITH_LINE_TABLES / "release" / "examples"
 CLASSES = _target_of(BENCHMARKS) / "netty"
 
 _NETTY_MODULES = ["common", "buffer", "resolver", "transport", "codec"]
@@ -41,13 +43,21 @@ def examples(names: list[str]) -> None:
     _cargo_build(PROJECT, "--package=nioxide-examples", *(f"--example={name}" for name in names))
 
 
+def example_with_line_tables(name: str) -> None:
+    """The same code as `examples` builds, in a folder of its own."""
+    progress.say(f"building {name} with line tables")
+    line_tables = '--config=profile.release.debug="line-tables-only"'
+    flags = ["--package=nioxide-examples", f"--example={name}", line_tables]
+    _cargo_build(PROJECT, *flags, folder=_WITH_LINE_TABLES)
+
+
 def netty() -> None:
     progress.say("building the Netty peers")
     sources = sorted(BENCHMARKS.glob("peers/netty/*.java"))
     subprocess.run(["javac", "-nowarn", "-cp", CLASSPATH, "-d", CLASSES, *sources], check=True)
 
 
-def _cargo_build(workspace: Path, *arguments: str) -> None:
+def _cargo_build(workspace: Path, *arguments: str, folder: Path | None = None) -> None:
     cargo = os.environ.get("CARGO", "cargo")
-    target = f"--target-dir={_target_of(workspace)}"
+    target = f"--target-dir={folder or _target_of(workspace)}"
     subprocess.run([cargo, "build", "--release", target, *arguments], cwd=workspace, check=True)

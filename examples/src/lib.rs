@@ -7,6 +7,7 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use nioxide_bootstrap::event_loop::Watchdog;
 use nioxide_bootstrap::prelude::*;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing_subscriber::EnvFilter;
@@ -27,6 +28,9 @@ pub struct ServerArgs {
     /// The I/O back end: mio, io_uring, or io_uring where it works
     #[arg(long, value_name = "nio|uring|auto", default_value_t = Backend::Nio)]
     backend: Backend,
+    /// Warn when a loop is stuck for this long
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    watchdog: Option<Duration>,
 }
 
 impl ServerArgs {
@@ -53,9 +57,16 @@ impl ServerArgs {
     }
 
     fn loops(&self) -> Result<Loops> {
-        let workers = IoEventLoopGroup::new(self.backend, self.threads)?;
-        let new_boss = || IoEventLoopGroup::new(workers.backend(), 1);
-        let boss = (self.threads != 1).then(new_boss).transpose()?;
+        let watchdog = self.watchdog.map(Watchdog::new);
+        let group = |backend, threads| {
+            let builder = IoEventLoopGroup::builder(backend).threads(threads);
+            match watchdog.clone() {
+                Some(watchdog) => builder.watchdog(watchdog).build(),
+                None => builder.build(),
+            }
+        };
+        let workers = group(self.backend, self.threads)?;
+        let boss = (self.threads != 1).then(|| group(workers.backend(), 1)).transpose()?;
         Ok(Loops { boss, workers })
     }
 }
