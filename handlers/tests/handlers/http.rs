@@ -296,9 +296,21 @@ fn a_drain_closes_an_idle_http1_connection_at_once() {
         let channel = connect(HttpServer::new());
         opening.split_inclusive('\n').for_each(|line| channel.write_inbound(line.to_owned()));
         let drained = channel.channel().drain(SECOND);
-        channel.advance_time(Duration::from_millis(1));
+        channel.advance_time(Duration::from_millis(10));
         assert_eq!(drained.result().expect(&opening).unwrap().finished, 1);
     }
+}
+
+#[test]
+fn a_drain_answers_a_request_that_was_on_its_way_and_says_that_it_is_the_last() {
+    let channel = connect(HttpServer::new());
+    channel.write_inbound(get("/"));
+    assert_eq!(channel.read_outbound(), ok("/"));
+    let drained = channel.channel().drain(SECOND);
+    channel.advance_time(Duration::from_millis(9));
+    channel.write_inbound(get("/"));
+    assert_eq!(channel.read_outbound(), ok("/").replace("OK\r\n", "OK\r\nconnection: close\r\n"));
+    assert_eq!(drained.result().unwrap().unwrap().finished, 1);
 }
 
 #[test]
@@ -321,7 +333,7 @@ fn a_drain_closes_an_idle_http2_connection_at_its_acknowledgement_or_soon() {
     for acknowledges in [true, false] {
         let channel = connect2();
         let drained = channel.channel().drain(10 * SECOND);
-        channel.advance_time(Duration::from_millis(1));
+        channel.advance_time(Duration::from_millis(10));
         let output = channel.read_outbound();
         assert_eq!(payloads(GOAWAY, &output).len(), 1);
         match acknowledges {

@@ -16,6 +16,7 @@ pub(super) struct Activity {
     is_mid_head: Cell<bool>,
     /// An HTTP/2 CONNECT has succeeded. hyper does not tell when its stream ends.
     has_tunnel: Cell<bool>,
+    is_closing: Cell<bool>,
 }
 
 impl Activity {
@@ -30,6 +31,11 @@ impl Activity {
     /// Whether part of an HTTP/1 request's head has arrived.
     pub(super) fn is_mid_head(&self) -> bool {
         self.is_mid_head.get()
+    }
+
+    /// Makes the next HTTP/1 response the last.
+    pub(super) fn announce_close(&self) {
+        self.is_closing.set(true);
     }
 
     /// Whether a request has begun or ended since the last call.
@@ -62,6 +68,11 @@ impl InFlight {
     fn new(activity: &Rc<Activity>) -> Self {
         activity.in_flight.update(|count| count + 1);
         Self(Rc::clone(activity))
+    }
+
+    #[inline]
+    pub(super) fn is_closing(&self) -> bool {
+        self.0.is_closing.get()
     }
 
     pub(super) fn note_tunnel(&self) {

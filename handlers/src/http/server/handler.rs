@@ -13,8 +13,9 @@ use crate::http::connection_error;
 use crate::{Bytes, Error, Result};
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-/// Lets the loop read once more before a drain, so that a request in the kernel is not lost.
-const LAST_READ: Duration = Duration::from_millis(1);
+/// A busy HTTP/1 client looks idle between two requests. A drain waits this long for the next, so
+/// that it can answer with `Connection: close` and does not close under it.
+const LAST_CALL: Duration = Duration::from_millis(10);
 
 pub(super) struct HttpServerHandler {
     driver: Rc<Driver>,
@@ -44,7 +45,7 @@ impl InboundHandler for HttpServerHandler {
             Ok(())
         })?;
         if ctx.channel().is_draining() {
-            ctx.schedule(LAST_READ, Self::drain)?;
+            self.announce_drain(ctx)?;
         }
         self.look_later(ctx)
     }
@@ -78,7 +79,7 @@ impl InboundHandler for HttpServerHandler {
 
     fn channel_drain(&mut self, ctx: &mut Context<Self>) -> Result<()> {
         ctx.fire_channel_drain();
-        ctx.schedule(LAST_READ, Self::drain).map(drop)
+        self.announce_drain(ctx)
     }
 }
 
@@ -125,6 +126,11 @@ impl HttpServerHandler {
             ctx.fire_exception_caught(error);
         }
         self.driver.release();
+    }
+
+    fn announce_drain(&self, ctx: &mut Context<Self>) -> Result<()> {
+        self.driver.activity.announce_close();
+        ctx.schedule(LAST_CALL, Self::drain).map(drop)
     }
 
     fn drain(&mut self, ctx: &mut Context<Self>) -> Result<()> {

@@ -58,7 +58,7 @@ const MAX_HTTP2_HEADER_LIST: u32 = 64 << 10;
 /// upgrade the connection belongs to whoever has taken it.
 ///
 /// A [drain](nioxide_channel::Channel::drain) lets the requests in flight finish, and closes idle
-/// connections at once. An HTTP/2 client gets a GOAWAY, and half a second to acknowledge it.
+/// connections within 10 ms. An HTTP/2 client gets a GOAWAY, and half a second to acknowledge it.
 #[derive(Clone, Debug)]
 pub struct HttpServer(Arc<Settings>);
 

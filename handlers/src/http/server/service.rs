@@ -6,7 +6,8 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker, ready};
 
 use hyper::body::Incoming;
-use hyper::{Method, Request, Response, Version};
+use hyper::header::{CONNECTION, HeaderValue};
+use hyper::{Method, Request, Response, StatusCode, Version};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
@@ -35,8 +36,8 @@ where
     #[inline]
     fn call(&self, request: Request<Incoming>) -> Self::Future {
         let in_flight = self.activity.begin_request();
-        let asks_for_tunnel =
-            request.version() == Version::HTTP_2 && request.method() == Method::CONNECT;
+        let is_http2 = request.version() == Version::HTTP_2;
+        let is_connect = request.method() == Method::CONNECT;
         let mut service = self.service.borrow_mut();
         let state = match service.poll_ready(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(Ok(())) => State::Called { future: service.call(request) },
@@ -47,7 +48,7 @@ where
                 State::Waiting { future: Box::pin(call_when_ready(asked, readiness, request)) }
             }
         };
-        Call { state, in_flight, asks_for_tunnel }
+        Call { state, in_flight, is_http2, is_connect }
     }
 }
 
@@ -68,7 +69,8 @@ pin_project! {
         #[pin]
         state: State<F>,
         in_flight: InFlight,
-        asks_for_tunnel: bool,
+        is_http2: bool,
+        is_connect: bool,
     }
 }
 
@@ -86,12 +88,18 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for Call<F> {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let response = ready!(match this.state.project() {
+        let mut response = ready!(match this.state.project() {
             StateProjection::Called { future } => future.poll(cx),
             StateProjection::Waiting { future } => future.as_mut().poll(cx),
         })?;
-        if *this.asks_for_tunnel && response.status().is_success() {
+        let upgrades = match *this.is_connect {
+            true => response.status().is_success(),
+            false => response.status() == StatusCode::SWITCHING_PROTOCOLS,
+        };
+        if *this.is_http2 && upgrades {
             this.in_flight.note_tunnel();
+        } else if !*this.is_http2 && !upgrades && this.in_flight.is_closing() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         Poll::Ready(Ok(response.map(|body| this.in_flight.track(body))))
     }
