@@ -206,6 +206,18 @@ on_every_transport!(
         block_on(flush(&mut stream)).unwrap_err();
     }
 
+    fn a_blocked_writer_learns_that_another_has_ended_the_output(fx: &Fixture) {
+        let ((mut stream, channel, _peer), bytes) = (accepted(fx), pattern(LARGE));
+        clog(fx, &mut stream, &bytes);
+        let mut writing = pin!(write_all(&mut stream, &bytes));
+        let end_once_blocked = poll_fn(|cx| {
+            let written = writing.as_mut().poll(cx);
+            channel.shutdown_output();
+            written
+        });
+        assert_eq!(block_on(end_once_blocked).unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+    }
+
     fn a_write_waits_for_the_connect(fx: &Fixture) {
         let (server, (mut stream, handler)) = (fx.server(), ByteStream::new());
         let channel = fx.stream().handler(|pipeline| pipeline.inbound(handler));

@@ -10,8 +10,8 @@ use modelled_core::{EventExecutor, SingleThreadEventExecutor};
 use crate::shipped::flow::{Flow, WaterMarks};
 use crate::shipped::lifecycle::{AtomicLifecycle, Phase};
 use crate::support::{Log, Tally, TestLoop, check, check_outcomes, race, unexplored};
-use crate::sync::AtomicBool;
 use crate::sync::Ordering::Relaxed;
+use crate::sync::{AtomicBool, Mutex};
 
 const MARKS: WaterMarks = WaterMarks { low: 4, high: 10 };
 
@@ -108,6 +108,30 @@ fn the_channel_is_not_called_writable_on_a_stale_count() {
         assert_eq!((flow.pending(), flow.is_unwritable()), (MARKS.high + 1, true));
         assert_eq!(wakes, became_writable, "a new flip needs a wake-up, and nothing else does");
         became_writable
+    });
+}
+
+#[test]
+fn whoever_waits_for_writability_sees_it_or_is_woken() {
+    check_outcomes([false, true], || {
+        let (flow, is_waiting) = (Arc::new(Flow::default()), Arc::new(Mutex::new(false)));
+        flow.set_buffered(MARKS.high + 1);
+        assert!(flow.next_flip(false, false, MARKS));
+
+        let (seen, waiter) = (flow.clone(), is_waiting.clone());
+        let drain_and_wake = || {
+            flow.set_buffered(0);
+            assert!(flow.next_flip(true, false, MARKS));
+            *is_waiting.lock()
+        };
+        let look_and_wait = move || {
+            let mut is_waiting = waiter.lock();
+            *is_waiting = seen.is_unwritable();
+            *is_waiting
+        };
+        let (woke, waited) = race(drain_and_wake, look_and_wait);
+        assert_eq!(woke, waited);
+        waited
     });
 }
 

@@ -106,15 +106,6 @@ impl InboundHandler for ByteStreamHandler {
         Ok(())
     }
 
-    fn channel_writability_changed(&mut self, ctx: &mut Context<Self>) -> Result<()> {
-        if ctx.is_writable() {
-            let waker = self.0.lock().write_waker.take();
-            wake(waker);
-        }
-        ctx.fire_channel_writability_changed();
-        Ok(())
-    }
-
     /// Keeps the event, so that the stream's owner can finish.
     fn channel_drain(&mut self, _: &mut Context<Self>) -> Result<()> {
         self.note_drain();

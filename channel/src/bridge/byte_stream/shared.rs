@@ -48,8 +48,8 @@ impl Shared {
         }
     }
 
-    /// Waits for the handler's next news about the output.
-    pub(super) fn poll_output_event(&mut self, cx: &Context<'_>) -> Poll<Error> {
+    /// Waits until the handler is gone.
+    pub(super) fn poll_end(&mut self, cx: &Context<'_>) -> Poll<Error> {
         self.end.clone().map_or_else(|| wait(&mut self.write_waker, cx), Poll::Ready)
     }
 

@@ -22,6 +22,7 @@ const WRITES_PER_TURN: u8 = 128;
 pub(super) struct Output {
     writes_in_turn: u8,
     has_unconfirmed_writes: bool,
+    writable: Option<ChannelFuture>,
     flushed: Option<ChannelFuture>,
     shut_down: Option<ChannelFuture>,
 }
@@ -57,16 +58,15 @@ impl ByteStream {
         if ready!(self.poll_writer(cx))?.channel().is_writable() {
             return Poll::Ready(Ok(()));
         }
-        // The waker is in place before the second look, so a flip between the two is not missed.
-        if let Poll::Ready(error) = self.shared.lock().poll_output_event(cx) {
+        if let Poll::Ready(error) = self.shared.lock().poll_end(cx) {
             return Poll::Ready(Err(error));
         }
-        let channel = ready!(self.poll_writer(cx))?.channel();
-        match channel.is_writable() {
-            true => Poll::Ready(Ok(())),
-            false if channel.is_output_shutdown() => Poll::Ready(Err(channel.closed_error())),
-            false => Poll::Pending,
-        }
+        // A wait that has ended says nothing of the present.
+        let writable = match self.output.writable.take().filter(|it| !it.is_done()) {
+            Some(writable) => writable,
+            None => ready!(self.poll_writer(cx))?.channel().writable(),
+        };
+        Pin::new(self.output.writable.insert(writable)).poll(&mut Context::from_waker(cx.waker()))
     }
 
     pub(super) fn poll_sent(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
