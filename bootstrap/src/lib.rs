@@ -36,6 +36,7 @@ mod resolver;
 mod running;
 mod seats;
 mod server;
+mod streams;
 mod sync;
 mod template;
 
@@ -47,6 +48,7 @@ pub use nioxide_channel::{self as channel, Error, ErrorKind, Result, event_loop,
 pub use resolver::{BlockingResolver, Resolver};
 pub use running::Server;
 pub use server::{ListenerPipeline, ServerBootstrap};
+pub use streams::Incoming;
 
 /// The type parameter of a bootstrap that has not been given its handler, and so cannot start.
 #[derive(Clone, Copy, Debug)]
@@ -57,15 +59,15 @@ pub struct NoHandler;
 pub mod prelude {
     pub use std::convert::Infallible;
 
-    pub use nioxide_channel::executor::promise;
+    pub use nioxide_channel::executor::{DefaultEventExecutorGroup, promise, sleep, timeout};
     pub use nioxide_channel::{
         Accepted, Address, AttributeKey, Backend, ByteStream, Bytes, Channel, ChannelConfig,
         ChannelFuture, ChannelInitializer, ChannelOption, ChannelPromise, CloseReason, Connecting,
         Context, Datagram, Decoder, DrainReport, DuplexContext, DuplexHandler, EmbeddedChannel,
         EncodeBuffer, Encoder, Error, ErrorKind, EventExecutor, EventExecutorGroup, EventLoop,
-        EventLoopGroup, InboundHandler, IntoPipeline, IoEventLoopGroup, NioEventLoopGroup,
-        OutboundContext, OutboundHandler, Pipeline, PromiseFuture, ReadPause, RegisterChannel,
-        Remote, Reply, Result, ServeOptions, Writer, link,
+        EventLoopGroup, InboundHandler, IntoPipeline, IoEventLoopGroup, MessageStream,
+        NioEventLoopGroup, OutboundContext, OutboundHandler, Pipeline, PromiseFuture, ReadPause,
+        RegisterChannel, Remote, Reply, Result, ServeOptions, Writer, link,
     };
 
     pub use crate::{Bootstrap, DatagramBootstrap, Endpoint, ServerBootstrap};

@@ -121,6 +121,15 @@ impl<H> ServerBootstrap<H> {
         self
     }
 
+    /// Adds handlers to the listener, behind those of [`handler`](Self::handler).
+    pub(crate) fn also_on_listener(
+        self,
+        build: impl Fn(ListenerPipeline) -> ListenerPipeline + Send + Sync + 'static,
+    ) -> Self {
+        let earlier = Arc::clone(&self.settings.listener_handler);
+        self.handler(move |pipeline| build(earlier(pipeline)))
+    }
+
     /// Sets an option of the listener.
     pub fn option(mut self, option: ChannelOption) -> Self {
         self.settings.listener.set_option(option);

@@ -91,6 +91,7 @@ fn echo(pipeline: Pipeline) -> Pipeline<Infallible> {
 on_each_backend!(
     an_echo_allocates_nothing,
     pipelined_frames_allocate_nothing,
+    an_async_handler_that_is_ready_at_once_allocates_nothing,
     a_connection_costs_five_allocations,
     the_count_sees_a_handler_that_allocates,
 );
@@ -112,6 +113,11 @@ fn pipelined_frames_allocate_nothing(backend: Backend) {
         let allocations = Site::new(backend, echo_frames).allocations_for_echoes_of(&frames);
         assert_eq!(allocations, 0, "{count} of {size} bytes");
     }
+}
+
+fn an_async_handler_that_is_ready_at_once_allocates_nothing(backend: Backend) {
+    let serve = |pipeline: Pipeline| pipeline.serve(async |bytes| bytes);
+    assert_eq!(Site::new(backend, serve).allocations_for_echoes_of(&[7; 64]), 0);
 }
 
 /// The channel's two faces and its handler, and until it is registered, its socket and a promise.

@@ -1,5 +1,6 @@
 //! Servers and clients on loopback, with every name resolved by a mock.
 
+mod async_code;
 mod client;
 mod drain;
 mod endpoint;
