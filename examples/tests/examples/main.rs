@@ -9,7 +9,9 @@ mod http_server;
 #[path = "../support/identity.rs"]
 mod identity;
 mod idle_timeout;
+mod inside_tokio;
 mod redis_server;
+mod rpc;
 mod signals;
 mod stories;
 #[path = "../support/mod.rs"]

@@ -36,6 +36,25 @@ fn client_and_server() {
 }
 
 #[test]
+fn rpc() {
+    let story = [
+        "sleep 3600 failed: no reply in 50ms",
+        "shout hello -> HELLO",
+        "primes 10000 -> 1229",
+        "fly -> cannot fly",
+        "crash failed: the connection is lost: closed by the peer",
+        "shout hello again -> HELLO AGAIN",
+    ];
+    assert_tells("rpc", &story);
+}
+
+#[test]
+fn inside_tokio() {
+    let story = ["Hello from Tokio, Ada!", "Hello from Tokio, Grace!", "Hello from Tokio, Edsger!"];
+    assert_tells("inside_tokio", &story);
+}
+
+#[test]
 fn timers_and_promises() {
     let story = [
         "squares: [1, 4, 9, 16]",
