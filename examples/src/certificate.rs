@@ -33,7 +33,7 @@ impl CertificateArgs {
     pub fn server_config(&self) -> Result<ServerConfig> {
         let (chain, key) = match (&self.cert, &self.key) {
             (Some(cert), Some(key)) => (read_chain(cert)?, read_key(key)?),
-            _ => self_signed()?,
+            _ => self_signed().map_err(Error::other)?,
         };
         let config = ServerConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()
@@ -63,10 +63,12 @@ fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
     PrivateKeyDer::from_pem_file(path).map_err(|cause| invalid(message(), cause))
 }
 
-fn self_signed() -> Result<Identity> {
+fn self_signed() -> Result<Identity, rcgen::Error> {
     let names = ["localhost", "127.0.0.1", "::1"].map(String::from);
-    let made = rcgen::generate_simple_self_signed(names).map_err(Error::other)?;
-    Ok((vec![made.cert.into()], made.signing_key.into()))
+    // rcgen's default is P-384, which makes each handshake dearer.
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    let certificate = rcgen::CertificateParams::new(names)?.self_signed(&key)?;
+    Ok((vec![certificate.into()], key.into()))
 }
 
 fn invalid(message: String, cause: impl Into<Box<dyn StdError + Send + Sync>>) -> Error {
