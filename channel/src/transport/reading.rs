@@ -40,6 +40,12 @@ impl LocalChannel {
         self.reading.is_in_burst.get()
     }
 
+    /// False from the moment that the burst's end is fired.
+    #[inline]
+    pub(crate) fn is_read_complete_due(&self) -> bool {
+        self.reading.is_in_burst.get() && self.reading.has_delivered.get()
+    }
+
     pub(crate) fn is_read_requested(&self) -> bool {
         self.reading.is_requested.get()
     }

@@ -66,7 +66,7 @@ impl<'a, H, Next: 'static, Out: 'static> HandlerContext<'a, H, Next, Out> {
     /// keep a flush until then.
     #[inline]
     pub fn is_in_read_burst(&self) -> bool {
-        self.local_channel().is_in_read_burst()
+        self.local_channel().is_read_complete_due()
     }
 
     /// Whether a [`read`](Self::read) has reached the socket and brought nothing yet. It tells a

@@ -36,6 +36,8 @@ pub(super) struct Gate {
     steps: u64,
     /// Whether bytes have got through, so that no handshake can be waiting for input.
     has_sent: bool,
+    /// A stage holds the current chunk back, as TLS does until its handshake has had input.
+    is_chunk_held: bool,
     is_watching: bool,
     pause: Option<ReadPause>,
     drain_hold: Option<DrainHold>,
@@ -166,7 +168,8 @@ impl Gate {
 
     fn review_pause(&mut self, ctx: &mut Ctx) {
         let channel = ctx.local_channel();
-        if self.turning_points == 0 && !channel.pauses_for(self.queued_bytes) {
+        let is_called_for = self.turning_points > 0 || channel.pauses_for(self.queued_bytes);
+        if self.is_chunk_held || !is_called_for {
             self.pause = None;
         } else if self.has_sent || channel.is_in_read_burst() {
             self.pause.get_or_insert_with(|| ctx.pause_reading());
@@ -187,9 +190,13 @@ impl Gate {
     fn step(&mut self, ctx: &mut Ctx, mut source: Source, chunk: Option<Bytes>) {
         let (channel, gate) = (Rc::clone(ctx.local_channel()), ctx.place().base.id);
         let bypasses = chunk.is_none() && source.can_bypass(&channel, gate);
+        let flow = channel.handle().flow();
+        let held = || flow.pending().saturating_sub(flow.buffered());
+        let held_before = held();
         // An empty write tells when all before it is in the kernel, and shows handlers the activity.
         let written = chunk.or(bypasses.then(Bytes::new)).map(|it| write_and_flush(ctx, it));
         let has_written = written.is_some();
+        self.is_chunk_held = has_written && held() > held_before;
         let step = async move {
             if let Some(written) = written {
                 written.await?;
@@ -202,6 +209,7 @@ impl Gate {
         };
         let spawned = ctx.spawn(step, move |this, ctx, outcome| {
             this.has_sent |= has_written;
+            this.is_chunk_held = false;
             this.conclude_step(ctx, outcome);
             Ok(())
         });

@@ -152,6 +152,35 @@ fn a_reply_to_input_that_came_outside_a_burst_is_not_held_back() {
     assert_eq!(peer.take_heard(), "late");
 }
 
+#[test]
+fn a_reply_to_input_that_came_behind_the_end_of_a_burst_is_not_held_back() {
+    struct Straggler(Option<Bytes>);
+
+    impl InboundHandler for Straggler {
+        type In = Bytes;
+        type Next = Bytes;
+        type Out = Bytes;
+
+        fn channel_read(&mut self, _: &mut Context<Self>, bytes: Bytes) -> Result<()> {
+            self.0 = Some(bytes);
+            Ok(())
+        }
+
+        fn channel_read_complete(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+            ctx.fire_channel_read_complete();
+            self.0.take().into_iter().for_each(|bytes| ctx.fire_channel_read(bytes));
+            Ok(())
+        }
+    }
+
+    let (channel, mut peer) = established(echo);
+    let straggle = |first: Pipeline| first.inbound(Straggler(None));
+    channel.with_pipeline(|live| live.edit().add_first(straggle).apply()).unwrap();
+    channel.write_inbound(peer.records("late"));
+    peer.listen(&channel);
+    assert_eq!(peer.take_heard(), "late");
+}
+
 proptest! {
     #![proptest_config(seeded())]
 

@@ -19,6 +19,7 @@ nioxide_test_support::on_each_backend!(
     a_greeting_and_a_close_from_the_initializer_reach_the_client,
     a_large_reply_reaches_a_client_that_has_closed_its_half_and_reads_late,
     a_refused_connection_fails_the_writes_that_waited_for_it,
+    a_file_is_plain_before_starttls_and_protected_after_it,
     a_file_is_encrypted_in_its_place_and_precedes_close_notify,
     more_files_than_pause_reading_do_not_keep_the_handshake_from_its_input,
     a_file_that_shrinks_ends_without_close_notify,
@@ -177,4 +178,34 @@ fn a_file_that_shrinks_ends_without_close_notify(backend: Backend) {
     client.write_all(b"get").unwrap();
     let error = client.read_to_end(&mut Vec::new()).unwrap_err();
     assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset);
+}
+
+fn a_file_is_plain_before_starttls_and_protected_after_it(backend: Backend) {
+    let (content, folder) = ((0..=250).collect::<Vec<u8>>().repeat(4000), TempDir::new());
+    fs::write(folder.path().join("file"), &content).unwrap();
+    let group = IoEventLoopGroup::new(backend, 1).unwrap();
+    for plain_len in [0, content.len()] {
+        let file = Arc::new(File::open(folder.path().join("file")).unwrap());
+        let bootstrap = ServerBootstrap::with_group(&group).child_handler(move |pipeline| {
+            let file = Arc::clone(&file);
+            pipeline.on_read(move |ctx, _| {
+                if plain_len > 0 {
+                    ctx.write_file(Arc::clone(&file), ..)?;
+                }
+                ctx.write_and_flush("OK")?;
+                ctx.edit().add_first(|first: Pipeline| first.duplex(server_handler())).apply()?;
+                ctx.write_file(Arc::clone(&file), ..)?;
+                ctx.write("end")?;
+                ctx.close();
+                Ok(())
+            })
+        });
+        let server = bootstrap.bind("127.0.0.1:0").wait_timeout(PATIENCE).unwrap();
+        let (mut client, mut plain) = (connect(&server), vec![0; plain_len + 2]);
+        client.sock.write_all(b"?").and_then(|()| client.sock.read_exact(&mut plain)).unwrap();
+        assert!(plain == [&content[..plain_len], b"OK"].concat());
+        let mut protected = Vec::new();
+        client.read_to_end(&mut protected).unwrap();
+        assert!(protected == [&content[..], b"end"].concat());
+    }
 }
