@@ -4,6 +4,7 @@ mod axum_router;
 mod chat_server;
 mod command_line;
 mod echo_server;
+mod file_server;
 mod framed_echo;
 mod http_server;
 #[path = "../support/identity.rs"]
@@ -18,6 +19,7 @@ mod stories;
 mod support;
 mod tcp_proxy;
 mod tls;
+mod udp_echo;
 #[cfg(unix)]
 mod unix_sockets;
 
