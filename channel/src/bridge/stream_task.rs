@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::task::Poll;
 
 use nioxide_event_loop::Result;
+use nioxide_event_loop::executor::log_in;
 
 use super::message_stream::MessageStreamHandler;
 use super::{ByteStream, MessageStream};
@@ -79,7 +80,13 @@ fn spawn_for(
         match channel.handle().close_reason() {
             // The task has most likely only passed that on.
             Some(CloseReason::Error(_) | CloseReason::Aborted | CloseReason::Shutdown) => {
-                tracing::debug!(channel = %channel.handle().id(), %error, "a stream's task failed");
+                log_in!(
+                    "channel",
+                    DEBUG,
+                    on = channel.handle(),
+                    error = error.to_string(),
+                    "a stream's task failed"
+                );
             }
             _ => _ = channel.enter(|| channel.event_reached_tail(Event::Error(error))),
         }

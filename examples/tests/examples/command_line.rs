@@ -31,6 +31,7 @@ fn a_bad_flag_is_named() {
     assert_refused("echo_server", &["127.0.0.1"], &["127.0.0.1", "no port"]);
     assert_refused("echo_server", &["127.0.0.1:70000"], &["70000", "port"]);
     assert_refused("echo_server", &["--idle-timeout", "never"], &["--idle-timeout", "never"]);
+    assert_refused("echo_server", &["127.0.0.1:0", "--watchdog", "0"], &["watchdog", "above zero"]);
     assert_refused("tcp_proxy", &[], &["--upstream"]);
     for seconds in ["soon", "-1", "nan", "1e99"] {
         let flag = format!("--connect-timeout={seconds}");
