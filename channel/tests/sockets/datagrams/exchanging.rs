@@ -25,6 +25,25 @@ on_udp!(
         }
     }
 
+    fn a_channel_answers_an_ipv4_peer_in_its_own_familys_terms(fx: &Fixture) {
+        let loopback = std::net::Ipv4Addr::LOCALHOST;
+        let it = match fx.free_address().as_ip().unwrap().is_ipv6() {
+            true => Udp::bound_to(
+                fx,
+                SocketAddr::from((loopback.to_ipv6_mapped(), 0)),
+                &[Ipv6Only(false)],
+            ),
+            false => Udp::bound(fx, &[]),
+        };
+        let socket = UdpSocket::bind((loopback, 0)).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.send_to(b"question", (loopback, it.address().port())).unwrap();
+        let question = it.next();
+        assert_eq!(question.peer.unwrap().ip(), it.address().ip());
+        done(it.send(question.reply("answer")));
+        assert_eq!(take(&socket), b"answer");
+    }
+
     fn writes_keep_their_order_and_bounds_and_wait_for_the_flush(fx: &Fixture) {
         let (it, (socket, address)) = (Udp::bound(fx, &[MaxSendsPerFlush(3)]), peer(fx));
         let write = |len| it.writer.write_tracked(Datagram::to(address, pattern(len))).unwrap();
