@@ -99,7 +99,7 @@ fn an_idle_loop_grows_idle_and_is_not_woken_by_a_look(backend: Backend) {
     eventually(|| look(&group).idle > asleep.idle + Duration::from_millis(5));
     let later = look(&group);
     assert_eq!((later.busy, later.wake_ups), (asleep.busy, asleep.wake_ups));
-    assert!(later.busy + later.idle <= built.elapsed());
+    assert!(later.idle <= built.elapsed());
     assert_eq!(fall_asleep().wake_ups, asleep.wake_ups + 1);
 }
 

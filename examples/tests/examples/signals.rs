@@ -56,9 +56,16 @@ fn a_client_that_never_finishes_does_not_keep_the_server() {
 
 #[test]
 fn every_server_ends_well_on_a_signal() {
-    let servers =
-        ["echo_server", "line_server", "chat_server", "tls_echo", "http_server", "redis_server"]
-            .map(|name| Server::start(name, &["127.0.0.1:0", "--watchdog", "30"]));
+    let servers = [
+        "echo_server",
+        "line_server",
+        "chat_server",
+        "tls_echo",
+        "http_server",
+        "redis_server",
+        "udp_echo",
+    ]
+    .map(|name| Server::start(name, &["127.0.0.1:0", "--watchdog", "30"]));
     let proxy = Server::proxy(servers[0].address, "1");
     let relayed = served(&proxy, b"");
     signal(&proxy, Signal::INT, relayed);

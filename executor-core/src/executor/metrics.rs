@@ -110,20 +110,22 @@ impl TimeSheet {
     fn turn_to(&self, growing: u64) {
         let word = self.word.load(Relaxed);
         if word & 1 != growing {
-            self.word.store(self.growing_total(word) << 1 | growing, Relaxed);
+            self.word.store(self.elapsed().saturating_sub(word >> 1) << 1 | growing, Relaxed);
         }
     }
 
     #[inline]
-    fn growing_total(&self, word: u64) -> u64 {
-        (self.origin.elapsed().as_nanos() as u64).saturating_sub(word >> 1)
+    fn elapsed(&self) -> u64 {
+        self.origin.elapsed().as_nanos() as u64
     }
 
     /// Idle, and busy.
     fn read(&self) -> [Duration; 2] {
-        let word = self.word.load(Relaxed);
+        // The clock first, so that a delay of this thread is not added to a total that has stopped.
+        let (elapsed, word) = (self.elapsed(), self.word.load(Relaxed));
+        let stopped = word >> 1;
         [IDLE, BUSY].map(|kind| {
-            let total = if word & 1 == kind { self.growing_total(word) } else { word >> 1 };
+            let total = if word & 1 == kind { elapsed.saturating_sub(stopped) } else { stopped };
             Duration::from_nanos(self.reported[kind as usize].fetch_max(total, Relaxed).max(total))
         })
     }
