@@ -76,9 +76,9 @@ impl<H> Bootstrap<H> {
         self
     }
 
-    /// Limits a connect, its name lookup included. The default is 30 s.
-    pub fn connect_timeout(self, limit: Duration) -> Self {
-        self.option(ChannelOption::ConnectTimeout(Some(limit)))
+    /// Limits a connect, its name lookup included. The default is 30 s, and `None` means no limit.
+    pub fn connect_timeout(self, limit: impl Into<Option<Duration>>) -> Self {
+        self.option(ChannelOption::ConnectTimeout(limit.into()))
     }
 
     /// Connects from `local`, and not from an address of the kernel's choosing.

@@ -1,7 +1,7 @@
 //! An address as users give it: numeric, a host name with a port, or a Unix socket.
 
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -114,7 +114,14 @@ impl From<&Endpoint> for Remote {
     }
 }
 
-/// What names an [`Endpoint`]: one of those, an address, `"host:port"`, or `(host, port)`.
+impl From<Endpoint> for Remote {
+    fn from(endpoint: Endpoint) -> Self {
+        Self::from(&endpoint)
+    }
+}
+
+/// What names an [`Endpoint`]: one of those, an address, `"host:port"`, `(host, port)` or
+/// `(ip, port)`.
 pub trait IntoEndpoint {
     /// The endpoint, or an error that quotes the text.
     fn into_endpoint(self) -> Result<Endpoint>;
@@ -132,11 +139,18 @@ impl IntoEndpoint for Address {
     }
 }
 
-impl IntoEndpoint for SocketAddr {
-    fn into_endpoint(self) -> Result<Endpoint> {
-        Ok(self.into())
-    }
+macro_rules! numeric_endpoints {
+    ($($form:ty),*) => {$(
+        impl IntoEndpoint for $form {
+            fn into_endpoint(self) -> Result<Endpoint> {
+                Ok(SocketAddr::from(self).into())
+            }
+        }
+    )*};
 }
+
+numeric_endpoints!(SocketAddr, SocketAddrV4, SocketAddrV6);
+numeric_endpoints!((IpAddr, u16), (Ipv4Addr, u16), (Ipv6Addr, u16), ([u8; 4], u16));
 
 impl IntoEndpoint for &str {
     fn into_endpoint(self) -> Result<Endpoint> {
@@ -153,6 +167,12 @@ impl IntoEndpoint for String {
 impl IntoEndpoint for (&str, u16) {
     fn into_endpoint(self) -> Result<Endpoint> {
         Endpoint::new(self.0, self.1)
+    }
+}
+
+impl IntoEndpoint for (String, u16) {
+    fn into_endpoint(self) -> Result<Endpoint> {
+        Endpoint::new(&self.0, self.1)
     }
 }
 

@@ -139,6 +139,12 @@ impl From<SocketAddr> for Remote {
     }
 }
 
+impl From<&Address> for Remote {
+    fn from(address: &Address) -> Self {
+        address.clone().into()
+    }
+}
+
 impl From<&Remote> for Remote {
     fn from(remote: &Remote) -> Self {
         remote.clone()

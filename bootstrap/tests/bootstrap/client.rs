@@ -118,6 +118,16 @@ fn a_peer_that_does_not_answer_times_out() {
 }
 
 #[test]
+fn a_timeout_of_zero_is_refused_with_advice_that_works() {
+    let group = group(1);
+    let server = address(&echo_server(&group));
+    let bootstrap = Bootstrap::new(&group).handler(plain);
+    let refused = bootstrap.clone().connect_timeout(Duration::ZERO).connect(server);
+    assert_names(&connect_error(refused), ErrorKind::InvalidInput, &["None"]);
+    bootstrap.connect_timeout(None).connect(server).wait_timeout(PATIENCE).unwrap();
+}
+
+#[test]
 fn a_lookup_that_hangs_blocks_no_loop_and_counts_against_the_timeout() {
     let group = group(1);
     let server = echo_server(&group);

@@ -1,4 +1,24 @@
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddrV4};
+
+use nioxide_bootstrap::IntoEndpoint;
+
 use super::*;
+
+#[test]
+fn the_forms_that_the_standard_library_takes_name_an_endpoint() {
+    let expected: Endpoint = "127.0.0.1:80".parse().unwrap();
+    for endpoint in [
+        ([127, 0, 0, 1], 80).into_endpoint(),
+        (Ipv4Addr::LOCALHOST, 80).into_endpoint(),
+        (IpAddr::from(Ipv4Addr::LOCALHOST), 80).into_endpoint(),
+        SocketAddrV4::new(Ipv4Addr::LOCALHOST, 80).into_endpoint(),
+        (String::from("127.0.0.1"), 80).into_endpoint(),
+    ] {
+        assert_eq!(endpoint.unwrap(), expected);
+    }
+    assert_eq!((Ipv6Addr::LOCALHOST, 80).into_endpoint().unwrap().to_string(), "[::1]:80");
+    assert_eq!(Remote::from(expected).to_string(), "127.0.0.1:80");
+}
 
 #[test]
 fn addresses_and_names_parse() {
