@@ -59,6 +59,7 @@ impl<M: Send + 'static> Writer<M> {
     }
 
     /// Queues `message`, and returns a future that succeeds when its last byte is in the kernel.
+    /// That takes a [`flush`](Self::flush), so call one before waiting.
     ///
     /// Cancelling the future withdraws the message, until it is flushed or an encoder takes it.
     pub fn write_tracked(&self, message: impl Into<M>) -> Result<ChannelFuture, Rejected<M>> {

@@ -35,6 +35,7 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
     }
 
     /// Queues `message`, and returns a future that succeeds when its last byte is in the kernel.
+    /// That takes a [`flush`](Self::flush), so call one before waiting.
     ///
     /// Cancelling the future withdraws the message, until it is flushed or an encoder takes it.
     pub fn write_tracked(&mut self, message: impl Into<Out>) -> ChannelFuture {
