@@ -9,7 +9,9 @@ use super::{Channel, Kind};
 ///
 /// - one does not read while the other is unwritable, or not connected yet;
 /// - when one's EOF reaches the end of its pipeline, the other's output is shut down;
-/// - when one closes, the other sends what it has queued and closes too.
+/// - when one's peer resets, what it sent before that is still read, even if a send fails first;
+/// - when one closes, the other sends what it has queued and closes too. Its peer sees a clean
+///   end, whatever the cause.
 ///
 /// This takes the place of [`PauseReadingAt`](crate::ChannelOption::PauseReadingAt), which would
 /// make each direction wait for the other. The two may be on different loops. It fails if either

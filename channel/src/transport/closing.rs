@@ -50,6 +50,14 @@ impl LocalChannel {
     }
 
     pub(crate) fn close_for_error(&self, error: Error) {
+        if error.kind() == ErrorKind::Closed && self.is_linked() {
+            // The linked channel has closed, but its last writes may be tasks from another loop.
+            let pause = self.handle.pause_reading();
+            return self.defer(move |this| {
+                this.close_through_pipeline(CloseReason::Error(error));
+                drop(pause);
+            });
+        }
         self.close_through_pipeline(CloseReason::Error(error));
     }
 
@@ -69,6 +77,9 @@ impl LocalChannel {
         self.complete_once_closed(promise);
         if self.lifecycle().is_closing() {
             return;
+        }
+        if let Some(error) = self.take_send_failure() {
+            return self.abort(CloseReason::Error(error));
         }
         // Without a connection, what is queued has nowhere to go.
         let drops_bytes = !self.handle.is_active() && self.writing.backlog.borrow().unsent() > 0;

@@ -162,6 +162,9 @@ impl LocalChannel {
     #[cold]
     fn send_failed(&self, cause: io::Error) {
         let error = Error::with_source(ErrorKind::Io, "cannot send", cause);
+        if self.postpone_send_failure(&error) {
+            return;
+        }
         let unreported = self.writing.backlog.borrow().has_untracked_bytes();
         if self.settings().auto_close || self.lifecycle().is_closing() {
             self.abort(CloseReason::Error(error.clone()));

@@ -43,6 +43,14 @@ fn half_built(fx: &Fixture) -> (Connection, Channel) {
     (it, upstream)
 }
 
+#[track_caller]
+fn assert_broken(channel: &Channel) {
+    match channel.close_reason() {
+        Some(CloseReason::Error(error)) => assert_eq!(error.kind(), ErrorKind::Io),
+        other => panic!("it closed with {other:?}"),
+    }
+}
+
 on_every_transport!(
     fn both_directions_flow_at_once_and_end_on_their_own(fx: &Fixture) {
         let bytes = pattern(2 * LARGE);
@@ -98,6 +106,67 @@ on_every_transport!(
             a.channel.abort();
             b.peer.expect_last(pattern(LARGE));
             done(b.channel.closed());
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn a_reply_is_relayed_though_a_send_meets_the_reset_behind_it(fx: &Fixture) {
+        for [a, b] in relays(fx) {
+            let pause = b.channel.pause_reading();
+            b.peer.send("too large");
+            b.peer.reset();
+            // More than the kernel can hold, so the relay has tried to send some.
+            a.peer.send(pattern(LARGE));
+            drop(pause);
+            a.peer.expect_last("too large");
+            done(b.channel.closed());
+            assert_broken(&b.channel);
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn a_close_does_not_hide_that_a_send_has_failed(fx: &Fixture) {
+        for [a, b] in relays(fx) {
+            let _pause = b.channel.pause_reading();
+            b.peer.send("held");
+            b.peer.reset();
+            a.peer.send(pattern(LARGE));
+            done(b.channel.close());
+            assert_broken(&b.channel);
+        }
+    }
+
+    fn writes_from_another_loop_precede_the_close_that_a_refused_write_causes(fx: &Fixture) {
+        let far = fx.accepted_on(&fx.new_loop(), ignore);
+        let (to_far, (is_reading, began)) = (far.writer.clone(), mpsc::channel());
+        let (go_on, far_has_closed) = mpsc::channel();
+        let near = fx.accepted(
+            &[],
+            on_read(move |_, bytes| {
+                is_reading.send(()).unwrap();
+                receive(&far_has_closed);
+                Ok(to_far.write_and_flush(bytes)?)
+            }),
+        );
+        link(&near.channel, &far.channel).unwrap();
+        run_on(&fx.event_loop, || ());
+        near.peer.send("upload");
+        receive(&began);
+        near.writer.write_and_flush("reply").unwrap();
+        done(far.channel.close());
+        go_on.send(()).unwrap();
+        near.peer.expect_last("reply");
+    }
+
+    fn a_relay_ends_when_both_peers_reset_while_it_is_backed_up(fx: &Fixture) {
+        let bytes = pattern(4 * LARGE);
+        for ends in relays(fx) {
+            ends.iter().for_each(|end| _ = end.peer.send_until_blocked(fx, &bytes));
+            let channels = ends.map(|End { channel, peer }| {
+                peer.reset();
+                channel
+            });
+            channels.iter().for_each(|channel| done(channel.closed()));
         }
     }
 
