@@ -1,9 +1,11 @@
-//! What Linux offers with any selector: the peer of a Unix socket, and sending from a file.
+//! What Linux offers with any selector: peer credentials, pinning, and sending from a file.
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::{io, mem, ptr};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use socket2::Socket;
 
 /// The user, the group and the process at the other end of a Unix socket.
@@ -17,6 +19,23 @@ pub fn peer_credentials(socket: &Socket) -> io::Result<(u32, u32, Option<u32>)> 
     }
     // Zero stands for a process that this one's namespace does not show.
     Ok((peer.uid, peer.gid, u32::try_from(peer.pid).ok().filter(|&pid| pid != 0)))
+}
+
+pub(crate) fn has_connection_waiting(listener: &Socket) -> bool {
+    poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+}
+
+/// The cores on which the calling thread may run.
+pub(crate) fn allowed_cores() -> io::Result<Vec<usize>> {
+    let allowed = sched_getaffinity(None)?;
+    Ok((0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect())
+}
+
+/// Takes one of the [`allowed_cores`].
+pub(crate) fn pin_thread(core: usize) -> io::Result<()> {
+    let mut only = CpuSet::new();
+    only.set(core);
+    Ok(sched_setaffinity(None, &only)?)
 }
 
 /// Sends up to `len` bytes of `file` from `offset` on, without copying them. Zero is the end of

@@ -22,11 +22,9 @@ mod platform;
 mod platform;
 pub(crate) mod stream;
 
+pub(crate) use self::extras::{allowed_cores, has_connection_waiting, pin_thread};
 pub use self::extras::{peer_credentials, send_file};
-pub(crate) use self::platform::{
-    Alarm, SOCKET_INTEREST, accept, allowed_cores, has_connection_waiting, pin_thread, recv,
-    unacknowledged,
-};
+pub(crate) use self::platform::{Alarm, SOCKET_INTEREST, accept, recv, unacknowledged};
 pub(crate) use self::stream::{finish_connect, send_batch, send_chunk};
 
 /// Whether a short TCP read or write is followed by a new event, just as `WouldBlock` is. True of
