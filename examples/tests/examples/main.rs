@@ -11,6 +11,7 @@ mod http_server;
 mod identity;
 mod idle_timeout;
 mod inside_tokio;
+mod manual;
 mod redis_server;
 mod rpc;
 mod signals;

@@ -1,0 +1,45 @@
+//! Every Rust block of the manual is an excerpt of code that is compiled.
+
+mod excerpts;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const PAGES: [&str; 3] = ["README.md", "docs/tutorial.md", "docs/netty.md"];
+
+#[test]
+fn shows_only_code_that_is_compiled() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let mut sources = files_in(&root.join("examples/tutorial"));
+    sources.push(root.join("examples/tests/examples/manual/excerpts.rs"));
+    let sources: Vec<_> = sources.iter().map(|path| without_spaces(&read(path))).collect();
+
+    for page in PAGES {
+        let text = read(&root.join(page));
+        let blocks: Vec<_> = rust_blocks(&text).collect();
+        assert!(!blocks.is_empty(), "{page} has no Rust block");
+        for block in blocks {
+            let wanted = without_spaces(block);
+            assert!(
+                sources.iter().any(|source| source.contains(&wanted)),
+                "this block of {page} is in neither tutorial/ nor manual/excerpts.rs:\n{block}"
+            );
+        }
+    }
+}
+
+fn rust_blocks(page: &str) -> impl Iterator<Item = &str> {
+    page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix("rust"))
+}
+
+fn without_spaces(code: &str) -> String {
+    code.split_whitespace().collect()
+}
+
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn read(path: &Path) -> String {
+    fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
