@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -82,7 +81,7 @@ impl<H> Bootstrap<H> {
     }
 
     /// Connects from `local`, and not from an address of the kernel's choosing.
-    pub fn local_address(mut self, local: SocketAddr) -> Self {
+    pub fn connect_from(mut self, local: impl Into<Address>) -> Self {
         self.settings.local = Some(local.into());
         self
     }

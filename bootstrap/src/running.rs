@@ -134,7 +134,7 @@ impl Drain {
         for worker in workers.filter(|it| it.state() != ExecutorState::NotStarted) {
             let drain = Arc::clone(&self);
             // A loop that refuses has shut down, and closed its channels.
-            _ = worker.executor().force_execute(|| drain.drain_this_loop());
+            _ = worker.as_executor().force_execute(|| drain.drain_this_loop());
         }
     }
 

@@ -95,5 +95,5 @@ pub use pipeline::{
     HandlerContext, HandlerHandle, HandlerTask, HeldBytes, IntoPipeline, LivePipeline, Pipeline,
 };
 pub use settings::{AttributeKey, Attributes, ChannelConfig, ChannelOption};
-pub use transport::{ChannelUnsafe, UnwritableGuard};
+pub use transport::{ChannelUnsafe, UnwritableHold};
 pub use unix::{PeerCredentials, UnixAddress};

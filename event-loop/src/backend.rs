@@ -7,6 +7,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// How a loop does its I/O. It parses from, and displays as, `nio`, `uring` or `auto`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Backend {
     /// mio, on any platform.
     #[default]

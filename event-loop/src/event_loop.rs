@@ -79,9 +79,8 @@ impl EventLoopHandle {
         current::get(|current| current.handle.clone())
     }
 
-    /// The executor that runs this loop.
     #[inline]
-    pub fn executor(&self) -> &SingleThreadEventExecutor {
+    pub(crate) fn executor(&self) -> &SingleThreadEventExecutor {
         &self.0.executor
     }
 }

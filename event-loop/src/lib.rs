@@ -109,8 +109,8 @@ pub use self::group::{
 };
 pub use self::metrics::LoopMetrics;
 pub use self::nio::{
-    AfterReady, NioEventLoop, NioEventLoopGroup, NioEventLoopGroupBuilder, NioTask, NioTaskHandle,
-    Ready, SelectStrategy, Selector, SelectorProvider, Turn,
+    AfterReady, NioEventLoop, NioEventLoopGroup, NioTask, NioTaskHandle, Ready, SelectStrategy,
+    Selector, SelectorProvider, Turn,
 };
 #[cfg(all(feature = "io-uring", target_os = "linux"))]
 pub use self::uring::{UringEventLoop, UringEventLoopGroup};

@@ -29,7 +29,7 @@ pub struct LoopMetrics {
     /// The channels that are registered, listeners included.
     pub channels: usize,
     /// The tasks that wait to run.
-    pub queued_tasks: usize,
+    pub pending_tasks: usize,
     /// The timers that are set, the library's own included.
     pub timers: usize,
     /// The total time spent working. It goes on growing while the loop is stuck.
@@ -60,7 +60,7 @@ impl LoopMetrics {
     pub(crate) fn of(event_loop: &EventLoopHandle) -> Self {
         let ExecutorMetrics {
             state,
-            queued_tasks,
+            pending_tasks,
             timers,
             busy,
             idle,
@@ -73,7 +73,7 @@ impl LoopMetrics {
         Self {
             state,
             channels: counters.channels.get() as usize,
-            queued_tasks,
+            pending_tasks,
             timers,
             busy,
             idle,

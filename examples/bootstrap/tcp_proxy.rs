@@ -55,7 +55,7 @@ impl InboundHandler for Proxy {
 
     fn channel_active(&mut self, ctx: &mut Context<Self>) -> Result<()> {
         let client = ctx.writer();
-        let upstream = ctx.connect_with(&self.config, &self.remote, |pipeline| {
+        let upstream = ctx.connect_with_config(&self.config, &self.remote, |pipeline| {
             pipeline.on_read(move |_, bytes| Ok(client.write_and_flush(bytes)?))
         });
         // Neither side reads until the other can take it, and each ends when the other does.

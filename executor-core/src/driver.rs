@@ -70,6 +70,7 @@ pub trait DriverWaker: Send + Sync {
 
 /// How one turn of a loop waits for I/O.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Select {
     /// Skip this turn and ask again. Only a shutdown is still attended to.
     Continue,

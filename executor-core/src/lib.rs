@@ -63,9 +63,9 @@ pub use error::{Error, ErrorKind, Result};
 #[doc(hidden)]
 pub use executor::Figure;
 pub use executor::{
-    DEFAULT_QUIET_PERIOD, DEFAULT_SHUTDOWN_TIMEOUT, DefaultEventExecutor, DefaultThreadFactory,
-    EmbeddedEventExecutor, EventExecutor, ExecutorBuilder, ExecutorMetrics, ExecutorState,
-    RejectionPolicy, SingleThreadEventExecutor, ThreadFactory,
+    DEFAULT_QUIET_PERIOD, DEFAULT_SHUTDOWN_TIMEOUT, DefaultEventExecutor, EmbeddedEventExecutor,
+    EventExecutor, ExecutorBuilder, ExecutorMetrics, ExecutorState, RejectionPolicy,
+    SingleThreadEventExecutor, ThreadFactory,
 };
 pub use group::{
     DefaultEventExecutorGroup, EventExecutorChooser, EventExecutorGroup, GenericChooser,

@@ -87,7 +87,7 @@ fn every_failure_before_the_connect_comes_through_its_future() {
     let error =
         connect_error(bootstrap.clone().option(ChannelOption::Ipv6Only(true)).connect(server));
     assert_names(&error, ErrorKind::Io, &["Ipv6Only(true)"]);
-    let error = connect_error(bootstrap.clone().local_address(server).connect(server));
+    let error = connect_error(bootstrap.clone().connect_from(server).connect(server));
     assert_names(&error, ErrorKind::Io, &["bind", &server.to_string()]);
     let failing = |_| Err::<Pipeline, _>(Error::other("no certificate"));
     let error = connect_error(bootstrap.connect_with(server, failing));
@@ -101,7 +101,7 @@ fn every_failure_before_the_connect_comes_through_its_future() {
 fn a_client_connects_from_the_address_it_was_given() {
     let group = group(1);
     let peer = TcpListener::bind(ANY_PORT).unwrap();
-    let bootstrap = Bootstrap::new(&group).local_address("127.0.0.9:0".parse().unwrap());
+    let bootstrap = Bootstrap::new(&group).connect_from(SocketAddr::from(([127, 0, 0, 9], 0)));
     let connecting = bootstrap.connect_with(peer.local_addr().unwrap(), plain);
     let local = address(connecting.wait_timeout(PATIENCE).unwrap().channel());
     assert_eq!(local.ip().to_string(), "127.0.0.9");

@@ -71,15 +71,15 @@ fn a_stuck_loop_shows_its_queue_and_grows_busy(backend: Backend) {
     assert_eq!((0..19).filter(|_| group.execute(|| ()).is_err()).count(), 3);
 
     let before = look(&group);
-    assert_eq!((before.queued_tasks, before.rejections), (16, 3));
+    assert_eq!((before.pending_tasks, before.rejections), (16, 3));
     eventually(|| look(&group).busy > before.busy + Duration::from_millis(5));
     assert_eq!(look(&group).idle, before.idle);
 
     drop(release);
     done(group.shutdown_gracefully_with(Duration::ZERO, PATIENCE));
     assert!(group.execute(|| ()).is_err());
-    let LoopMetrics { state, queued_tasks, rejections, .. } = look(&group);
-    assert_eq!((state, queued_tasks, rejections), (ExecutorState::Terminated, 0, 4));
+    let LoopMetrics { state, pending_tasks, rejections, .. } = look(&group);
+    assert_eq!((state, pending_tasks, rejections), (ExecutorState::Terminated, 0, 4));
 }
 
 fn an_idle_loop_grows_idle_and_is_not_woken_by_a_look(backend: Backend) {

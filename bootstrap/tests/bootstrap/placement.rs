@@ -57,7 +57,7 @@ fn least_loaded_spreads_a_burst_that_no_loop_has_seen_yet(backend: Backend) {
     };
     let holds: Vec<_> = workers.iter().map(hold).collect();
     let clients = [(); 20].map(|()| dial(&server));
-    eventually(|| workers.iter().map(|it| it.metrics().queued_tasks).sum::<usize>() == 20);
+    eventually(|| workers.iter().map(|it| it.metrics().pending_tasks).sum::<usize>() == 20);
     drop(holds);
     clients.iter().for_each(assert_echoes);
     assert_eq!(channels(&workers), [10, 10]);

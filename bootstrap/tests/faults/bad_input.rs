@@ -61,7 +61,7 @@ fn a_port_in_use_fails_the_bind_of_a_server_and_of_a_client() {
         beside_a_bystander(backend, |group| {
             let (_owner, taken) = plain_listener();
             let server = ServerBootstrap::with_group(group).child_handler(echo);
-            let client = Bootstrap::new(group).local_address(taken).handler(ignore);
+            let client = Bootstrap::new(group).connect_from(taken).handler(ignore);
             let errors =
                 [failed(watched(server.bind(taken))), failed(client.connect(taken).detach())];
             for error in errors {

@@ -21,7 +21,7 @@ use crate::pipeline::Anchor;
 use crate::transport::{Host, LocalChannel, Observer};
 use crate::{
     Accepted, Channel, ChannelBuilder, ChannelFuture, CloseReason, IntoPipeline, LivePipeline,
-    Pipeline, UnwritableGuard,
+    Pipeline, UnwritableHold,
 };
 
 /// Runs a production initializer on the production channel code, with the test as both the peer
@@ -56,7 +56,7 @@ struct Rig {
     channel: Channel,
     wire: Rc<Wire>,
     tail: Rc<Tail>,
-    unwritable: Cell<Option<UnwritableGuard>>,
+    unwritable: Cell<Option<UnwritableHold>>,
     expects_error: Cell<bool>,
 }
 
@@ -178,7 +178,7 @@ impl<In: 'static, Out: 'static> EmbeddedChannel<In, Out> {
     /// Makes the channel unwritable whatever its backlog, or lifts that.
     #[track_caller]
     pub fn set_writable(&self, is_writable: bool) {
-        let hold = || self.rig.with_local(|local| Ok(UnwritableGuard::new(local))).ok();
+        let hold = || self.rig.with_local(|local| Ok(UnwritableHold::new(local))).ok();
         self.rig.unwritable.set(if is_writable { None } else { hold() });
         self.rig.settle();
     }

@@ -22,11 +22,13 @@ pub struct Connecting<M> {
 
 impl<M: 'static> Connecting<M> {
     /// Connects `channel`, which has been given to a loop and whose last stage takes `M`.
+    #[doc(hidden)]
     pub fn start(channel: &Channel, remote: impl Into<Remote>) -> Self {
         Self { writer: channel.writer(), connected: channel.connect(remote), is_wanted: false }
     }
 
     /// Registers `channel`, whose socket is connected already and whose last stage takes `M`.
+    #[doc(hidden)]
     pub fn adopt(channel: &Channel, group: &(impl EventLoopGroup + ?Sized)) -> Self {
         Self { connected: group.register(channel), writer: channel.writer(), is_wanted: false }
     }

@@ -1,7 +1,7 @@
 //! The life of a channel, the same for every transport.
 //!
 //! ```text
-//! Idle ──connect──▶ Connecting ──▶ Active ──close──▶ Draining ──▶ Closed
+//! Idle ──connect──▶ Connecting ──▶ Active ──close──▶ Flushing ──▶ Closed
 //!   └──────── accepted, or bound ────▲        (any phase may go straight to Closed)
 //! ```
 //!
@@ -37,7 +37,7 @@ pub(crate) enum Phase {
     Connecting,
     Active,
     /// Closing, with queued bytes still to send.
-    Draining,
+    Flushing,
     Closed,
 }
 
@@ -58,7 +58,7 @@ impl Lifecycle {
             0 => Phase::Idle,
             1 => Phase::Connecting,
             2 => Phase::Active,
-            3 => Phase::Draining,
+            3 => Phase::Flushing,
             _ => Phase::Closed,
         }
     }
@@ -72,7 +72,7 @@ impl Lifecycle {
 
     #[inline]
     pub(crate) fn is_closing(self) -> bool {
-        self.phase() >= Phase::Draining
+        self.phase() >= Phase::Flushing
     }
 
     pub(crate) fn is_closed(self) -> bool {

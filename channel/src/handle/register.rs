@@ -89,6 +89,6 @@ impl Home {
 
 impl From<&EventLoopHandle> for Home {
     fn from(event_loop: &EventLoopHandle) -> Self {
-        Self { executor: event_loop.executor().clone(), event_loop: Some(event_loop.clone()) }
+        Self { executor: event_loop.as_executor().clone(), event_loop: Some(event_loop.clone()) }
     }
 }

@@ -32,7 +32,7 @@ impl LocalChannel {
     pub(super) fn check_connected(&self, action: &str) -> Result<()> {
         match self.lifecycle().phase() {
             Phase::Active if self.is_stream() => Ok(()),
-            Phase::Draining | Phase::Closed => Err(self.closed_error()),
+            Phase::Flushing | Phase::Closed => Err(self.closed_error()),
             _ => {
                 Err(Error::new(ErrorKind::NotConnected, format!("cannot {action}: not connected")))
             }
@@ -88,7 +88,7 @@ impl LocalChannel {
         if !self.handle.is_active() || self.is_listener() {
             return self.close_socket(None);
         }
-        self.handle.change_lifecycle(|it| it.advanced_to(Phase::Draining));
+        self.handle.change_lifecycle(|it| it.advanced_to(Phase::Flushing));
         // A deregistered channel needs the selector once more, to send the rest.
         if let Err(error) = self.set_suspended(false) {
             return self.abort(CloseReason::Error(error));
@@ -116,8 +116,8 @@ impl LocalChannel {
     /// The last byte of a closed output has gone to the kernel.
     pub(super) fn output_drained(&self) {
         match self.lifecycle().phase() {
-            Phase::Draining if self.pending_datagram_bytes() > 0 => {}
-            Phase::Draining => self.close_socket(self.linger_timeout()),
+            Phase::Flushing if self.pending_datagram_bytes() > 0 => {}
+            Phase::Flushing => self.close_socket(self.linger_timeout()),
             Phase::Active if !self.writing.has_sent_fin.replace(true) => {
                 let sent_fin = self.backend().shutdown(self.key.get(), Shutdown::Write);
                 let failed =

@@ -70,7 +70,7 @@ impl LocalChannel {
 
     fn check_may_connect(&self, remote: &Remote) -> Result<()> {
         let obstacle = match self.lifecycle().phase() {
-            Phase::Draining | Phase::Closed => return Err(self.handle.failure()),
+            Phase::Flushing | Phase::Closed => return Err(self.handle.failure()),
             _ if self.is_listener() => "the channel is a listener",
             Phase::Connecting => "a connect is pending",
             Phase::Active => "the channel is connected already",

@@ -78,7 +78,7 @@ impl LocalChannel {
             self.defer(Self::send_datagrams);
         }
         state.is_sending.set(false);
-        if self.lifecycle().phase() == Phase::Draining {
+        if self.lifecycle().phase() == Phase::Flushing {
             self.watch_for_stall();
             self.output_drained();
         }

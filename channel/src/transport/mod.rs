@@ -40,7 +40,7 @@ pub(crate) use host::{Host, Observer};
 use nioxide_event_loop::executor::{EventExecutor, LocalExecutor, TimerId, log_in, unwind};
 use nioxide_event_loop::seam::{Account, SocketBackend, SocketKey};
 use nioxide_event_loop::{Error, Result};
-pub use writing::UnwritableGuard;
+pub use writing::UnwritableHold;
 pub(crate) use writing::backlog_error;
 
 use crate::handle::{Kind, Lifecycle};

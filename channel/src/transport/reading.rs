@@ -91,7 +91,7 @@ impl LocalChannel {
             _ if state.has_eof.get() || state.has_failed.get() => false,
             Phase::Active => self.head_may_deliver() && !self.is_head_holding(),
             // To discard it: a peer that is stuck sending may never get to reading.
-            Phase::Draining => true,
+            Phase::Flushing => true,
             Phase::Idle | Phase::Connecting | Phase::Closed => return,
         };
         let per_burst = if is_wanted { self.settings().max_reads_per_burst } else { 0 };

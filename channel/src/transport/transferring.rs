@@ -30,14 +30,14 @@ impl LocalChannel {
     /// Writability, but for what waits behind the transfer and so cannot go before it does.
     pub(crate) fn has_room_for_a_chunk(&self) -> bool {
         self.handle.flow().buffered() <= self.settings().water_marks.high
-            && self.writing.unwritable_guards.get() == 0
+            && self.writing.unwritable_holds.get() == 0
     }
 
     /// Whether a send could be made now, and would overtake nothing.
     pub(crate) fn is_output_idle(&self) -> bool {
         !self.writing.is_send_pending.get()
             && !self.is_suspended.get()
-            && self.writing.unwritable_guards.get() == 0
+            && self.writing.unwritable_holds.get() == 0
             && self.writing.backlog.borrow().flushed_unsent() == 0
     }
 

@@ -26,7 +26,7 @@ pub(super) struct State {
     pub(super) bytes_sent: Cell<u64>,
     /// A backlog below this crosses no mark and no limit. Zero while one is crossed already.
     calm_below: Cell<usize>,
-    pub(super) unwritable_guards: Cell<u32>,
+    pub(super) unwritable_holds: Cell<u32>,
     pub(super) is_announced_unwritable: Cell<bool>,
     is_announcement_queued: Cell<bool>,
     recoveries: Cell<u8>,
@@ -213,7 +213,7 @@ impl LocalChannel {
         let state = &self.writing;
         loop {
             let (announced, marks) = (&state.is_announced_unwritable, self.settings().water_marks);
-            let forced = state.unwritable_guards.get() > 0;
+            let forced = state.unwritable_holds.get() > 0;
             if self.lifecycle().is_output_closed() {
                 return self.handle.end_wait_for_writability();
             }
@@ -286,28 +286,28 @@ pub(crate) fn backlog_error(limit: usize) -> Error {
 /// Keeps a channel unwritable until it is dropped. See
 /// [`HandlerContext::hold_unwritable`](crate::HandlerContext::hold_unwritable).
 #[must_use = "the channel may turn writable when the guard is dropped"]
-pub struct UnwritableGuard(Weak<LocalChannel>);
+pub struct UnwritableHold(Weak<LocalChannel>);
 
-impl UnwritableGuard {
+impl UnwritableHold {
     pub(crate) fn new(channel: &Rc<LocalChannel>) -> Self {
-        channel.writing.unwritable_guards.update(|count| count + 1);
+        channel.writing.unwritable_holds.update(|count| count + 1);
         let guard = Self(Rc::downgrade(channel));
         channel.announce_writability();
         guard
     }
 }
 
-impl Drop for UnwritableGuard {
+impl Drop for UnwritableHold {
     fn drop(&mut self) {
         if let Some(channel) = self.0.upgrade() {
-            channel.writing.unwritable_guards.update(|count| count - 1);
+            channel.writing.unwritable_holds.update(|count| count - 1);
             channel.announce_writability_soon();
         }
     }
 }
 
-impl fmt::Debug for UnwritableGuard {
+impl fmt::Debug for UnwritableHold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("UnwritableGuard").finish_non_exhaustive()
+        f.debug_struct("UnwritableHold").finish_non_exhaustive()
     }
 }

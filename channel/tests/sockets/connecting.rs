@@ -252,8 +252,9 @@ on_tcp!(
     fn a_handlers_connect_takes_its_own_options(fx: &Fixture) {
         let (silent, it) = (Server::silent(&fx.free_address()), fx.accepted(&[], ignore));
         let (remote, hasty) = (silent.address(), [ConnectTimeout(Some(Duration::from_secs(2)))]);
-        let connected =
-            it.in_handler(move |ctx| ctx.connect_with(&config(&hasty), remote, |it| it).detach());
+        let connected = it.in_handler(move |ctx| {
+            ctx.connect_with_config(&config(&hasty), remote, |it| it).detach()
+        });
         fx.advance(Duration::from_secs(2));
         assert_eq!(failed(connected).kind(), ErrorKind::TimedOut);
     }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use crate::support::*;
 
 thread_local! {
-    static GUARDS: RefCell<Vec<UnwritableGuard>> = const { RefCell::new(Vec::new()) };
+    static GUARDS: RefCell<Vec<UnwritableHold>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Writes `source` while the channel is writable, flushes, and closes after the last piece.

@@ -12,7 +12,7 @@ pub trait EventLoopGroup: Send + Sync + Sealed {
     /// A handle to this group that does not name its back end.
     fn group_handle(&self) -> EventLoopGroupHandle;
 
-    /// The loop whose turn it is.
+    /// The loop whose turn it is. A group and all its handles share one chooser.
     fn next_loop(&self) -> EventLoopHandle;
 }
 
@@ -27,14 +27,6 @@ enum Members {
 }
 
 impl EventLoopGroupHandle {
-    /// The loop whose turn it is. The group and all its handles share one chooser.
-    pub fn next(&self) -> EventLoopHandle {
-        match &self.0 {
-            Members::One(only) => only.clone(),
-            Members::Many(group) => group.next().clone(),
-        }
-    }
-
     /// The loops, in the order of their creation. There is at least one.
     pub fn iter(&self) -> slice::Iter<'_, EventLoopHandle> {
         match &self.0 {
@@ -61,7 +53,10 @@ impl EventLoopGroup for EventLoopGroupHandle {
     }
 
     fn next_loop(&self) -> EventLoopHandle {
-        self.next()
+        match &self.0 {
+            Members::One(only) => only.clone(),
+            Members::Many(group) => group.next().clone(),
+        }
     }
 }
 

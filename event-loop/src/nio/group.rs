@@ -8,9 +8,6 @@ use crate::{Backend, EventLoopGroupBuilder, MultithreadEventLoopGroup, Result};
 /// A group of [`NioEventLoop`]s.
 pub type NioEventLoopGroup = MultithreadEventLoopGroup<NioEventLoop>;
 
-/// Builds a [`NioEventLoopGroup`].
-pub type NioEventLoopGroupBuilder = EventLoopGroupBuilder<NioEventLoop>;
-
 impl NioEventLoopGroup {
     /// A group of `threads` loops with the default settings. Zero means twice the cores.
     ///
@@ -20,12 +17,12 @@ impl NioEventLoopGroup {
     }
 
     /// For a group with other settings.
-    pub fn builder() -> NioEventLoopGroupBuilder {
+    pub fn builder() -> EventLoopGroupBuilder<NioEventLoop> {
         EventLoopGroupBuilder::new(Backend::Nio)
     }
 }
 
-impl NioEventLoopGroupBuilder {
+impl EventLoopGroupBuilder<NioEventLoop> {
     /// Where the loops get their selectors. The default is [`mio::Poll::new`].
     pub fn selector_provider(mut self, provider: impl SelectorProvider) -> Self {
         self.settings.nio.provider = Arc::new(provider);

@@ -23,7 +23,7 @@ use nioxide_executor_core::DriverWaker;
 
 pub use self::event_loop::NioEventLoop;
 pub(crate) use self::event_loop::open;
-pub use self::group::{NioEventLoopGroup, NioEventLoopGroupBuilder};
+pub use self::group::NioEventLoopGroup;
 use self::replaceable_waker::{ReplaceableWaker, Signal};
 pub use self::selector::{Selector, SelectorProvider};
 pub(crate) use self::settings::NioSettings;

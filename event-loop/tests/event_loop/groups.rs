@@ -33,7 +33,7 @@ fn a_group_and_its_handles_share_one_rotation() {
 
     let erased: &dyn EventLoopGroup = &group;
     let chosen =
-        [erased.next_loop(), handle.next(), group.next().loop_handle(), handle.next_loop()];
+        [erased.next_loop(), handle.next_loop(), group.next().loop_handle(), handle.next_loop()];
     assert_eq!(chosen, [0, 1, 2, 0].map(|index| loops[index].clone()));
     assert_ne!(loops[0], loops[1]);
     assert!(loops[0].parent().is_some_and(|parent| parent == *group.handle()));

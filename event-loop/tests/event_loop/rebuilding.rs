@@ -5,18 +5,19 @@ use std::time::{Duration, Instant};
 
 use nioxide_event_loop::mio::{Events, Poll, Registry};
 use nioxide_event_loop::{
-    ErrorKind, EventExecutor, NioEventLoopGroup, NioEventLoopGroupBuilder, Select, Selector, Turn,
+    ErrorKind, EventExecutor, EventLoopGroupBuilder, NioEventLoop, NioEventLoopGroup, Select,
+    Selector, Turn,
 };
 
 use crate::lingering::{lingering_client, upload};
 use crate::support::*;
 
-fn observed(builder: NioEventLoopGroupBuilder) -> (TestLoop, Selectors) {
+fn observed(builder: EventLoopGroupBuilder<NioEventLoop>) -> (TestLoop, Selectors) {
     let selectors = Selectors::default();
     (TestLoop::with(builder.selector_provider(selectors.clone())), selectors)
 }
 
-fn with_pause(pause: Duration) -> NioEventLoopGroupBuilder {
+fn with_pause(pause: Duration) -> EventLoopGroupBuilder<NioEventLoop> {
     NioEventLoopGroup::builder().executor(|executor| executor.error_pause(pause))
 }
 

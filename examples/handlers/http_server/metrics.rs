@@ -18,7 +18,7 @@ type Figure = (&'static str, MetricType, &'static str, fn(&LoopMetrics) -> f64);
 
 const FIGURES: [Figure; 13] = [
     ("channels", Gauge, "Registered channels.", |it| it.channels as f64),
-    ("queued_tasks", Gauge, "Tasks that wait to run.", |it| it.queued_tasks as f64),
+    ("pending_tasks", Gauge, "Tasks that wait to run.", |it| it.pending_tasks as f64),
     ("timers", Gauge, "Timers that are set.", |it| it.timers as f64),
     ("pending_bytes", Gauge, "Bytes that wait to be written.", |it| it.pending_bytes as f64),
     ("pooled_bytes", Gauge, "Memory of the receive buffers.", |it| it.pooled_bytes as f64),

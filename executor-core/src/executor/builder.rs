@@ -2,11 +2,11 @@ use std::fmt;
 use std::time::Duration;
 
 use super::single_thread::Launch;
-use super::thread_factory::{Hooked, ThreadHook};
+use super::thread_factory::{DefaultThreadFactory, Hooked, ThreadHook};
 use crate::sync::Arc;
 use crate::{
-    Clock, DefaultThreadFactory, DriverWaker, Error, ErrorKind, EventExecutorChooser, IoDriver,
-    LocalExecutor, Result, SingleThreadEventExecutor, ThreadFactory, Watchdog,
+    Clock, DriverWaker, Error, ErrorKind, EventExecutorChooser, IoDriver, LocalExecutor, Result,
+    SingleThreadEventExecutor, ThreadFactory, Watchdog,
 };
 
 const SMALLEST_BOUND: usize = 16;
@@ -104,13 +104,14 @@ impl ExecutorBuilder {
         self
     }
 
-    /// The prefix that the [default thread factory](DefaultThreadFactory) uses instead of `pool`.
+    /// Names the threads `prefix-P-N`, where `P` counts the pools of the process and `N` the threads
+    /// of this one, both from 1. The default is `pool`, and a NUL in it fails the build.
     pub fn thread_name(mut self, prefix: impl Into<String>) -> Self {
         self.thread_name = prefix.into();
         self
     }
 
-    /// Replaces the default thread factory.
+    /// Starts the threads with `factory`, which also names them.
     pub fn thread_factory(mut self, factory: impl ThreadFactory + 'static) -> Self {
         self.thread_factory = Some(Arc::new(factory));
         self

@@ -89,6 +89,7 @@ impl EmbeddedEventExecutor {
 
     /// [`advance_time`](Self::advance_time) for a caller that simulates I/O as well. At the start
     /// and at each stop it calls `run`, which must run the pending tasks.
+    #[doc(hidden)]
     pub fn advance_time_with(&self, by: Duration, mut run: impl FnMut()) {
         let timeline = self.local.timeline();
         let target = timeline.now().after(by.min(ManualClock::LONGEST_JUMP));

@@ -17,7 +17,7 @@ pub struct ExecutorMetrics {
     /// Where it is in its life.
     pub state: ExecutorState,
     /// The tasks that wait to run.
-    pub queued_tasks: usize,
+    pub pending_tasks: usize,
     /// The timers that are set. One that another thread set counts as a task until the loop wakes.
     pub timers: usize,
     /// The time spent working. It goes on growing while the loop is stuck.
@@ -154,7 +154,7 @@ impl SingleThreadEventExecutor {
         let [idle, busy] = statistics.time.read();
         ExecutorMetrics {
             state: self.state(),
-            queued_tasks: self.pending_tasks(),
+            pending_tasks: self.pending_tasks(),
             timers: statistics.timers.get() as usize,
             busy,
             idle,

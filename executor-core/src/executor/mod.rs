@@ -28,4 +28,4 @@ pub use self::single_thread::SingleThreadEventExecutor;
 pub use self::state::{DEFAULT_QUIET_PERIOD, DEFAULT_SHUTDOWN_TIMEOUT, ExecutorState};
 pub(crate) use self::state::{ShutdownTerms, shut_down};
 pub(crate) use self::submission::Bound;
-pub use self::thread_factory::{DefaultThreadFactory, ThreadFactory};
+pub use self::thread_factory::ThreadFactory;

@@ -23,17 +23,15 @@ impl<F: Fn(Task) -> io::Result<()> + Send + Sync> ThreadFactory for F {
     }
 }
 
-/// Names its threads `prefix-P-N`: `P` counts the factories of the process and `N` the threads
-/// of this one, both from 1.
-#[derive(Debug)]
-pub struct DefaultThreadFactory {
+/// Names its threads as [`thread_name`](crate::ExecutorBuilder::thread_name) says.
+pub(super) struct DefaultThreadFactory {
     pool_name: String,
     spawned: AtomicUsize,
 }
 
 impl DefaultThreadFactory {
     /// A factory for a new pool. The prefix must not contain a NUL.
-    pub fn new(prefix: &str) -> Result<Self> {
+    pub(super) fn new(prefix: &str) -> Result<Self> {
         static POOLS: AtomicUsize = AtomicUsize::new(0);
 
         if prefix.contains('\0') {

@@ -62,7 +62,7 @@ impl FanOut {
                 let (this, inbox) = (Arc::clone(self), Arc::clone(inbox));
                 let task = move || this.deliver(&inbox.take().entries);
                 // Only a loop that has shut down refuses, and its members have closed.
-                event_loop.executor().force_execute(task).is_ok()
+                event_loop.as_executor().force_execute(task).is_ok()
             });
             false
         });

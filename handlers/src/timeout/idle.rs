@@ -235,7 +235,7 @@ impl<In: 'static, Out: 'static> DuplexHandler for IdleStateHandler<In, Out> {
             ctx.forward_write(message, promise);
             return Ok(());
         }
-        let written = ctx.forward_write_watched(message, promise);
+        let written = ctx.forward_write_tracked(message, promise);
         // This fails only once the loop has shut down, and then no timer is left to tell.
         _ = ctx.spawn(written, |this, ctx, _| {
             this.note(Writer, ctx.executor().now());

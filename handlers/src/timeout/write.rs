@@ -68,7 +68,7 @@ impl<Out: 'static> OutboundHandler for WriteTimeoutHandler<Out> {
         };
         self.forget_ended();
         let began = ctx.executor().now();
-        self.writes.push_back((began, ctx.forward_write_watched(message, promise)));
+        self.writes.push_back((began, ctx.forward_write_tracked(message, promise)));
         // A loop that refuses the timer has shut down, which ends the write too.
         self.has_timer = self.has_timer || ctx.schedule(timeout, Self::look).is_ok();
         Ok(())

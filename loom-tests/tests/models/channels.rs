@@ -169,14 +169,14 @@ fn input_held_by_a_pause_is_delivered_after_the_last_one_ends() {
 
 #[test]
 fn whoever_sees_a_channel_closed_sees_why() {
-    check_outcomes([Phase::Idle, Phase::Draining, Phase::Closed], || {
+    check_outcomes([Phase::Idle, Phase::Flushing, Phase::Closed], || {
         let lifecycle = Arc::new(AtomicLifecycle::new());
         // Relaxed, so that only the lifecycle can order it.
         let has_reason = Arc::new(AtomicBool::new(false));
         let (seen, reason) = (lifecycle.clone(), has_reason.clone());
         let close = || {
             has_reason.store(true, Relaxed);
-            lifecycle.change(|it| it.advanced_to(Phase::Draining));
+            lifecycle.change(|it| it.advanced_to(Phase::Flushing));
             lifecycle.change(|it| it.advanced_to(Phase::Closed));
         };
         let look = move || {

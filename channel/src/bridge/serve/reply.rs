@@ -33,13 +33,13 @@ pub enum Reply<M> {
 /// What a [service](crate::Pipeline::serve) may return where the pipeline takes `Out`: anything
 /// that converts into `Out`, a [`Reply<Out>`], or a [`Result`] of either.
 ///
-/// `Form` only tells those four apart, and is inferred.
+/// `Form` only tells those four apart, and is inferred. The trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is no reply for a pipeline that takes `{Out}`",
     note = "return what converts into `{Out}`, a `Reply<{Out}>`, or a `Result` of either",
     note = "an encoder for another type goes before `serve`"
 )]
-pub trait IntoReply<Out, Form> {
+pub trait IntoReply<Out, Form>: sealed::Sealed<Out, Form> {
     /// The reply, or the error in its place.
     fn into_reply(self) -> Result<Reply<Out>>;
 }
@@ -70,4 +70,14 @@ impl<Out> IntoReply<Out, Result<Reply<()>>> for Result<Reply<Out>> {
     fn into_reply(self) -> Self {
         self
     }
+}
+
+mod sealed {
+    use super::{Reply, Result};
+
+    pub trait Sealed<Out, Form> {}
+    impl<Out, M: Into<Out>> Sealed<Out, ()> for M {}
+    impl<Out, M: Into<Out>> Sealed<Out, Result<()>> for Result<M> {}
+    impl<Out> Sealed<Out, Reply<()>> for Reply<Out> {}
+    impl<Out> Sealed<Out, Result<Reply<()>>> for Result<Reply<Out>> {}
 }

@@ -22,7 +22,7 @@ use super::place::Place;
 use super::{Anchor, Edit, Inbound, IntoPipeline, LivePipeline, Pipeline};
 use crate::transport::LocalChannel;
 use crate::{
-    Channel, ChannelBuilder, ChannelConfig, Connecting, ReadPause, Remote, UnwritableGuard, Writer,
+    Channel, ChannelBuilder, ChannelConfig, Connecting, ReadPause, Remote, UnwritableHold, Writer,
 };
 
 /// What a handler acts through: it fires events at the handlers after it, and starts operations
@@ -81,8 +81,8 @@ impl<'a, H, Next: 'static, Out: 'static> HandlerContext<'a, H, Next, Out> {
     }
 
     /// Makes the channel unwritable until the guard is dropped, whatever its backlog.
-    pub fn hold_unwritable(&mut self) -> UnwritableGuard {
-        UnwritableGuard::new(&self.place.base.channel)
+    pub fn hold_unwritable(&mut self) -> UnwritableHold {
+        UnwritableHold::new(&self.place.base.channel)
     }
 
     /// A handle that writes as this context does, from anywhere.
@@ -91,16 +91,19 @@ impl<'a, H, Next: 'static, Out: 'static> HandlerContext<'a, H, Next, Out> {
     }
 
     /// Connects a new channel on this loop, so that the two can share state without locks.
+    ///
+    /// `remote` is an address or a [`Remote`]. This layer resolves no names: for text such as
+    /// `"host:port"`, parse an `Endpoint` of `nioxide-bootstrap` and pass that.
     pub fn connect<P: IntoPipeline>(
         &mut self,
         remote: impl Into<Remote>,
         initializer: impl FnOnce(Pipeline<Bytes, Bytes>) -> P,
     ) -> Connecting<P::Out> {
-        self.connect_with(&ChannelConfig::new(), remote, initializer)
+        self.connect_with_config(&ChannelConfig::new(), remote, initializer)
     }
 
     /// [`connect`](Self::connect), with options for the new channel.
-    pub fn connect_with<P: IntoPipeline>(
+    pub fn connect_with_config<P: IntoPipeline>(
         &mut self,
         config: &ChannelConfig,
         remote: impl Into<Remote>,

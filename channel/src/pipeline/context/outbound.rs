@@ -113,9 +113,9 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
 
     /// [`forward_write`](Self::forward_write), and a future that tells how the write ended.
     ///
-    /// Watching a write changes nothing for its writer: if `promise` is void, a failure still goes
+    /// Tracking a write changes nothing for its writer: if `promise` is void, a failure still goes
     /// to the pipeline.
-    pub fn forward_write_watched(
+    pub fn forward_write_tracked(
         &mut self,
         message: Out,
         promise: ChannelPromise,

@@ -17,8 +17,8 @@ use bytes::Bytes;
 use nioxide_event_loop::seam::{self, SocketBackend, SocketKey};
 use nioxide_event_loop::{
     ErrorKind, EventExecutorGroup, EventLoop, EventLoopGroupBuilder, EventLoopHandle,
-    IoEventLoopGroup, MultithreadEventLoopGroup, NioEventLoop, NioEventLoopGroup,
-    NioEventLoopGroupBuilder, PromiseFuture, Result,
+    IoEventLoopGroup, MultithreadEventLoopGroup, NioEventLoop, NioEventLoopGroup, PromiseFuture,
+    Result,
 };
 pub(crate) use nioxide_test_support::{Backend, on_each_backend};
 use socket2::{SockRef, Socket};
@@ -53,7 +53,7 @@ impl TestLoop {
         Self::with(NioEventLoopGroup::builder())
     }
 
-    pub(crate) fn with(builder: NioEventLoopGroupBuilder) -> Self {
+    pub(crate) fn with(builder: EventLoopGroupBuilder<NioEventLoop>) -> Self {
         let group = builder.threads(1).build().unwrap();
         let event_loop = group.iter().next().unwrap().clone();
         Self { group, event_loop }
