@@ -26,6 +26,36 @@ const TASK_OVERHEAD: usize = 32;
 /// A write is refused, with the message handed back, if the channel's output is closed, if its
 /// backlog is over the limit, if its loop refuses the task, or if an edit has removed the position
 /// or changed its type. A later failure goes to the pipeline, or to the future of a tracked write.
+///
+/// `?` turns the [`Rejected`] into an [`Error`], and drops the message. So a callback that ends in
+/// a write says `Ok(writer.write(message)?)`:
+///
+/// ```
+/// # use nioxide_channel::*;
+/// let far = EmbeddedChannel::new(|pipeline| pipeline);
+/// let writer = far.channel().writer::<Bytes>();
+/// let near = EmbeddedChannel::new(|pipeline| {
+///     pipeline.on_read(move |_, bytes| Ok(writer.write_and_flush(bytes)?))
+/// });
+/// near.write_inbound("relayed");
+/// assert_eq!(far.read_outbound(), "relayed");
+/// ```
+///
+/// A writer of messages that are not `Send` stays on its thread:
+///
+/// ```compile_fail,E0277
+/// # use nioxide_channel::*;
+/// fn leave(writer: Writer<std::rc::Rc<str>>) {
+///     std::thread::spawn(move || writer.flush());
+/// }
+/// ```
+///
+/// ```
+/// # use nioxide_channel::*;
+/// fn leave(writer: Writer<std::sync::Arc<str>>) {
+///     std::thread::spawn(move || writer.flush());
+/// }
+/// ```
 pub struct Writer<M> {
     channel: Channel,
     anchor: Anchor,

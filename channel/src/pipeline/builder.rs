@@ -34,6 +34,19 @@ use crate::{Channel, Decoder, DuplexHandler, Encoder, InboundHandler, OutboundHa
 /// EmbeddedChannel::new(|pipeline| pipeline.inbound(Greeter));
 /// ```
 ///
+/// ```
+/// # use nioxide_channel::*;
+/// # struct Greeter;
+/// # impl InboundHandler for Greeter {
+/// #     type In = String;
+/// #     type Next = std::convert::Infallible;
+/// #     type Out = Bytes;
+/// #     fn channel_read(&mut self, _: &mut Context<Self>, _: String) -> Result<()> { Ok(()) }
+/// # }
+/// let text = |bytes: Bytes| Ok(String::from_utf8(bytes.into())?);
+/// EmbeddedChannel::new(|pipeline| pipeline.try_map(text).inbound(Greeter));
+/// ```
+///
 /// So is a write that no earlier stage takes, as when the encoder comes after the handler:
 ///
 /// ```compile_fail,E0277
@@ -64,6 +77,13 @@ use crate::{Channel, Decoder, DuplexHandler, Encoder, InboundHandler, OutboundHa
 ///     pipeline.on_read(|_, _| Ok(())).decoder(frames).finish()
 /// }
 /// ```
+///
+/// ```
+/// # use nioxide_channel::*;
+/// fn build(pipeline: Pipeline, frames: impl Decoder) -> FinishedPipeline {
+///     pipeline.decoder(frames).on_read(|_, _| Ok(())).finish()
+/// }
+/// ```
 #[must_use = "an initializer returns the pipeline that it built"]
 pub struct Pipeline<In = Bytes, Out = Bytes> {
     channel: Rc<LocalChannel>,
@@ -91,6 +111,13 @@ impl<In: 'static, Out: 'static> Pipeline<In, Out> {
     /// # use nioxide_channel::*;
     /// fn secure(pipeline: Pipeline, tls: impl DuplexHandler<In = Bytes, Out = Bytes>) {
     ///     let _ = pipeline.inbound(tls);
+    /// }
+    /// ```
+    ///
+    /// ```
+    /// # use nioxide_channel::*;
+    /// fn secure(pipeline: Pipeline, tls: impl DuplexHandler<In = Bytes, Out = Bytes>) {
+    ///     let _ = pipeline.duplex(tls);
     /// }
     /// ```
     pub fn duplex<H>(self, handler: H) -> Pipeline<H::Next, H::Write>

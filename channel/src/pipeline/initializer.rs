@@ -24,6 +24,27 @@ pub(crate) type SharedInitializer = Arc<dyn Fn(&Rc<LocalChannel>) -> Result<Stag
 /// it is `Send + Sync` while the handlers it makes need not be.
 ///
 /// `In` and `Out` are the types at the socket's end.
+///
+/// What is not `Send` cannot be captured, for the loops would share it:
+///
+/// ```compile_fail,E0277
+/// # use nioxide_channel::*;
+/// let reads = std::rc::Rc::new(std::cell::Cell::new(0));
+/// ChannelInitializer::new(move |pipeline: Pipeline| {
+///     let reads = reads.clone();
+///     pipeline.on_read(move |_, _| Ok(reads.set(reads.get() + 1)))
+/// });
+/// ```
+///
+/// It can be made inside, where it belongs to one channel:
+///
+/// ```
+/// # use nioxide_channel::*;
+/// ChannelInitializer::new(move |pipeline: Pipeline| {
+///     let reads = std::rc::Rc::new(std::cell::Cell::new(0));
+///     pipeline.on_read(move |_, _| Ok(reads.set(reads.get() + 1)))
+/// });
+/// ```
 pub struct ChannelInitializer<In = Bytes, Out = Bytes> {
     pub(crate) build: SharedInitializer,
     head: PhantomData<fn(In) -> Out>,

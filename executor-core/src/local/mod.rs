@@ -52,6 +52,23 @@ const RETAINED_CAPACITY: usize = 4096;
 /// assert!(queued.wait()?);
 /// # Ok::<(), nioxide_executor_core::Error>(())
 /// ```
+///
+/// It cannot leave its thread:
+///
+/// ```compile_fail,E0277
+/// fn leave(local: nioxide_executor_core::LocalExecutor) {
+///     std::thread::spawn(move || local.now());
+/// }
+/// ```
+///
+/// Its handle can:
+///
+/// ```
+/// fn leave(local: nioxide_executor_core::LocalExecutor) {
+///     let handle = local.handle().clone();
+///     std::thread::spawn(move || handle.now());
+/// }
+/// ```
 #[derive(Clone)]
 pub struct LocalExecutor(Rc<Core>);
 

@@ -31,6 +31,25 @@ use crate::{
 /// Handlers name it through [`Context`](crate::Context),
 /// [`OutboundContext`](crate::OutboundContext) or [`DuplexContext`](crate::DuplexContext). `H` is
 /// the handler, `Next` what it passes on, and `Out` what it writes.
+///
+/// It cannot leave the loop's thread:
+///
+/// ```compile_fail,E0277
+/// # use nioxide_channel::*;
+/// fn flush_elsewhere<H>(ctx: &mut HandlerContext<H, Bytes, Bytes>) {
+///     std::thread::scope(|scope| _ = scope.spawn(move || ctx.flush()));
+/// }
+/// ```
+///
+/// Its [`writer`](Self::writer) and its [`handle`](Self::handle) can:
+///
+/// ```
+/// # use nioxide_channel::*;
+/// fn flush_elsewhere<H>(ctx: &mut HandlerContext<H, Bytes, Bytes>) {
+///     let writer = ctx.writer();
+///     std::thread::scope(|scope| _ = scope.spawn(move || writer.flush()));
+/// }
+/// ```
 pub struct HandlerContext<'a, H, Next, Out> {
     place: &'a Place<Next, Out>,
     /// Whether replies come back through this handler, so that what it fires must wait in `fired`.
