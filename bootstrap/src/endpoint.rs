@@ -16,7 +16,16 @@ const MAX_HOST_LEN: usize = 255;
 /// [Unix socket](UnixAddress) as `unix:PATH` or, in Linux's abstract namespace, `unix:@NAME`.
 ///
 /// It converts to a [`Remote`] that uses the system's resolver, for
-/// [`HandlerContext::connect`](nioxide_channel::HandlerContext::connect).
+/// [`HandlerContext::connect`](nioxide_channel::HandlerContext::connect):
+///
+/// ```
+/// # use nioxide_bootstrap::prelude::*;
+/// fn greet<H: InboundHandler>(ctx: &mut Context<H>) -> Result<Connecting<Bytes>> {
+///     let upstream = ctx.connect("localhost:7001".parse::<Endpoint>()?, |pipeline| pipeline);
+///     upstream.writer().write_and_flush("hello")?;
+///     Ok(upstream)
+/// }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Endpoint(Form);
 
@@ -136,6 +145,12 @@ impl IntoEndpoint for Endpoint {
 impl IntoEndpoint for Address {
     fn into_endpoint(self) -> Result<Endpoint> {
         Ok(self.into())
+    }
+}
+
+impl IntoEndpoint for UnixAddress {
+    fn into_endpoint(self) -> Result<Endpoint> {
+        Address::from(self).into_endpoint()
     }
 }
 

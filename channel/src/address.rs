@@ -139,6 +139,12 @@ impl From<SocketAddr> for Remote {
     }
 }
 
+impl From<UnixAddress> for Remote {
+    fn from(unix: UnixAddress) -> Self {
+        Address::from(unix).into()
+    }
+}
+
 impl From<&Address> for Remote {
     fn from(address: &Address) -> Self {
         address.clone().into()

@@ -61,6 +61,34 @@ fn a_one_off_initializer_owns_its_values_and_builds_handlers_that_are_not_send()
 }
 
 #[test]
+fn a_request_may_be_flushed_before_the_name_has_resolved() {
+    let group = group(1);
+    let stream = std::net::TcpListener::bind(ANY_PORT).unwrap();
+    let datagram = std::net::UdpSocket::bind(ANY_PORT).unwrap();
+    datagram.set_read_timeout(Some(PATIENCE)).unwrap();
+    let answered_later = || {
+        let (answer, found) = promise();
+        (answer, move |_: &str, _| found.clone())
+    };
+    let ((tcp_answer, tcp_names), (udp_answer, udp_names)) = (answered_later(), answered_later());
+    let tcp = Bootstrap::new(&group).resolver(tcp_names).connect_with("later.test:1", plain);
+    let udp = DatagramBootstrap::new(&group).resolver(udp_names).handler(|pipeline| pipeline);
+    let udp = udp.connect("later.test:1");
+    tcp.writer().write_and_flush("ping").unwrap();
+    udp.writer().write_and_flush("ping").unwrap();
+    done(group.submit(|| ()));
+
+    tcp_answer.complete(Ok(vec![stream.local_addr().unwrap().into()])).unwrap();
+    udp_answer.complete(Ok(vec![datagram.local_addr().unwrap().into()])).unwrap();
+    tcp.wait_timeout(PATIENCE).unwrap();
+    let (mut peer, mut heard) = (stream.accept().unwrap().0, [[0; 4]; 2]);
+    peer.set_read_timeout(Some(PATIENCE)).unwrap();
+    peer.read_exact(&mut heard[0]).unwrap();
+    datagram.recv(&mut heard[1]).unwrap();
+    assert_eq!(heard, [*b"ping"; 2]);
+}
+
+#[test]
 fn a_client_is_registered_before_it_connects_and_closed_if_that_fails() {
     let group = group(1);
     let (steps, seen) = channel();

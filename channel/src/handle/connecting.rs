@@ -56,7 +56,8 @@ impl<M: 'static> Connecting<M> {
         self.writer.channel()
     }
 
-    /// The writer that this will yield. A flush before the channel is connected fails.
+    /// The writer that this will yield. What it flushes meanwhile is sent once the channel has
+    /// connected, and fails with the connect. A close does not wait for that: it gives up both.
     pub fn writer(&self) -> Writer<M> {
         self.writer.clone()
     }

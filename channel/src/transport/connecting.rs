@@ -197,6 +197,9 @@ impl LocalChannel {
         promise.complete(Ok(()));
         // Even if a listener has closed the channel, so that active and inactive stay a pair.
         self.announce_active();
+        if self.is_datagram() || !self.writing.backlog.borrow().is_empty() {
+            self.send_what_waits();
+        }
     }
 
     /// Ends the lookup, the attempts and the timers, and returns the connect's promise.

@@ -59,11 +59,14 @@ impl LocalChannel {
         if self.pending_datagram_bytes() == 0 {
             return;
         }
-        if self.lifecycle().phase() < Phase::Active {
+        let phase = self.lifecycle().phase();
+        if phase == Phase::Idle {
             return self.fail_unconnected_writes();
         }
         self.with_datagrams(|queue| queue.flushed = queue.writes.len());
-        self.send_datagrams();
+        if phase != Phase::Connecting {
+            self.send_datagrams();
+        }
     }
 
     /// Sends until the kernel or the budget says stop. A flush from one of the listeners and

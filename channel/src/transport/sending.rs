@@ -34,8 +34,11 @@ impl LocalChannel {
     #[inline(never)]
     fn send_or_hold(&self, pending: usize) {
         let state = &self.writing;
-        if self.lifecycle().phase() < Phase::Active {
-            return self.fail_unconnected_writes();
+        match self.lifecycle().phase() {
+            Phase::Idle => return self.fail_unconnected_writes(),
+            // The end of the connect sends it.
+            Phase::Connecting => return,
+            _ => {}
         }
         let may_hold = self.host.is_in_burst() && !state.is_sending.get();
         if !may_hold || (!self.is_calm(pending) && pending > self.settings().water_marks.high) {

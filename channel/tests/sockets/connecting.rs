@@ -6,6 +6,12 @@ use std::rc::Rc;
 
 use crate::support::*;
 
+/// A name whose lookup ends when the test says so.
+fn answered_later() -> (executor::Promise<Vec<Address>>, Remote) {
+    let (answer, found) = executor::promise();
+    (answer, Remote::named("later.test", move || found.clone()))
+}
+
 /// A client that is connecting to a server that never answers.
 struct Pending {
     server: Server,
@@ -133,6 +139,50 @@ on_every_transport!(
         done(channel.connect(server.address()));
         channel.close();
         server.accept().expect_last("kept");
+    }
+
+    fn a_flush_during_the_connect_waits_for_it(fx: &Fixture) {
+        let (server, (channel, _events)) = (fx.server(), fx.client(&[], ignore));
+        let (answer, remote) = answered_later();
+        let (connected, writer) = (channel.connect(remote), channel.writer::<Bytes>());
+        writer.write_and_flush("early").unwrap();
+        let sent = writer.write_tracked(pattern(LARGE)).unwrap();
+        writer.flush();
+        fx.settle();
+        assert!(!connected.is_done() && !sent.is_done() && !channel.is_writable());
+
+        answer.complete(Ok(vec![server.address()])).unwrap();
+        let peer = server.accept();
+        peer.expect([b"early", &*pattern(LARGE)].concat());
+        [connected, sent, channel.writable()].into_iter().for_each(done);
+    }
+
+    fn a_file_that_is_flushed_during_the_connect_waits_for_it(fx: &Fixture) {
+        let (server, (channel, _events)) = (fx.server(), fx.client(&[], ignore));
+        let ((answer, remote), path) = (answered_later(), fx.files.unused_path());
+        std::fs::write(&path, "a file").unwrap();
+        let (_connected, writer) = (channel.connect(remote), channel.writer::<Bytes>());
+        let sent = writer.write_file(std::fs::File::open(path).unwrap(), ..).unwrap();
+        writer.write_and_flush("!").unwrap();
+        fx.settle();
+
+        answer.complete(Ok(vec![server.address()])).unwrap();
+        server.accept().expect("a file!");
+        done(sent);
+    }
+
+    fn a_flush_during_the_connect_fails_with_it(fx: &Fixture) {
+        let ((channel, _events), (answer, remote)) = (fx.client(&[], ignore), answered_later());
+        let (connected, writer) = (channel.connect(remote), channel.writer::<Bytes>());
+        let sent = writer.write_tracked("early").unwrap();
+        writer.flush();
+        fx.settle();
+
+        answer.complete(Err(Error::new(ErrorKind::Resolve, "no such host"))).unwrap();
+        for future in [connected, sent] {
+            assert_names(&failed(future), ErrorKind::Resolve, &["no such host"]);
+        }
+        assert_eq!(channel.pending_bytes(), 0);
     }
 
     fn a_handler_connects_on_its_own_loop_and_shares_state_without_locks(fx: &Fixture) {
