@@ -71,6 +71,7 @@ impl Server {
 
     /// Succeeds once the server has stopped accepting and, if a drain stopped it, that is over.
     /// It cannot be cancelled.
+    #[must_use]
     pub fn closed(&self) -> ChannelFuture {
         let (promise, closed) = promise();
         promise.set_uncancellable();

@@ -119,6 +119,7 @@ impl Remote {
     }
 
     /// Starts finding the addresses to try, best first.
+    #[must_use]
     pub fn addresses(&self) -> PromiseFuture<Vec<Address>> {
         match &self.0 {
             Target::Address(address) => PromiseFuture::ready(Ok(vec![address.clone()])),

@@ -87,6 +87,7 @@ impl Channel {
     }
 
     /// Succeeds once it has closed, whatever the reason. It cannot be cancelled.
+    #[must_use]
     pub fn closed(&self) -> ChannelFuture {
         let (promise, _) = self.new_promise();
         promise.set_uncancellable();

@@ -12,6 +12,7 @@ impl Channel {
     /// closed. Writes that nobody flushes keep it waiting.
     ///
     /// Dropping the future has no effect, and it cannot be cancelled.
+    #[must_use]
     pub fn writable(&self) -> ChannelFuture {
         let (promise, future) = self.new_promise();
         promise.set_uncancellable();

@@ -176,6 +176,7 @@ pub trait EventExecutor: Send + Sync {
     }
 
     /// A promise whose listeners run on this executor.
+    #[must_use]
     fn new_promise<T: 'static>(&self) -> (Promise<T>, PromiseFuture<T>)
     where
         Self: Sized,
@@ -266,6 +267,7 @@ pub trait EventExecutor: Send + Sync {
     }
 
     /// Completes when the loop has ended, with the cause if it could not start or died.
+    #[must_use]
     fn termination_future(&self) -> PromiseFuture<()> {
         self.as_executor().0.termination.future()
     }

@@ -161,6 +161,7 @@ pub trait EventExecutorGroup: Send + Sync {
     }
 
     /// Completes when the last executor has ended, with the first failure among them if any.
+    #[must_use]
     fn termination_future(&self) -> PromiseFuture<()> {
         self.handle().membership.termination.clone()
     }

@@ -53,6 +53,7 @@ impl PromiseCombiner {
     }
 
     /// The future of all members. It cannot be cancelled, and belongs to no executor.
+    #[must_use]
     pub fn finish(self) -> PromiseFuture<()> {
         self.tally.promise.set_uncancellable();
         self.tally.count(None);

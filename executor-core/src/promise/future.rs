@@ -14,7 +14,8 @@ use crate::{Error, ErrorKind, LocalExecutor, Promise, Result, Task, log_in, prom
 /// for it, or give it [listeners](Self::add_listener).
 ///
 /// The operation does not depend on it. Dropping the future ignores the result, and only
-/// [`cancel`](Self::cancel) cancels.
+/// [`cancel`](Self::cancel) cancels. So it is not `#[must_use]`, though each method that only
+/// observes is.
 pub struct PromiseFuture<T> {
     cell: Arc<PromiseCell<T>>,
     waker_slot: Option<usize>,
@@ -26,6 +27,7 @@ impl<T> PromiseFuture<T> {
     }
 
     /// A future that has its result already.
+    #[must_use]
     pub fn ready(result: Result<T>) -> Self
     where
         T: 'static,

@@ -38,6 +38,7 @@ pub(crate) fn abandoned() -> Error {
 /// assert_eq!(future.wait()?, 42);
 /// # Ok::<(), nioxide_executor_core::Error>(())
 /// ```
+#[must_use]
 pub fn promise<T: 'static>() -> (Promise<T>, PromiseFuture<T>) {
     Promise::pair(None, abandoned)
 }
@@ -110,6 +111,7 @@ impl<T> Promise<T> {
     ///
     /// A lone future moves the value out when it is awaited, so call this before that, unless the
     /// value is `()`. A future that comes too late fails with [`ErrorKind::InvalidState`].
+    #[must_use]
     pub fn future(&self) -> PromiseFuture<T>
     where
         T: Clone,

@@ -48,6 +48,7 @@ use crate::{Error, ErrorKind, Result};
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Watchdog(Arc<Shared>);
 
 struct Shared {

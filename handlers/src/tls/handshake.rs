@@ -35,6 +35,7 @@ impl TlsHandler {
     /// How the handshake of `channel`'s first `TlsHandler` ends, or has ended. Any thread may ask.
     ///
     /// The future also fails if there is no such handler, or the channel has closed by now.
+    #[must_use]
     pub fn handshake(channel: &Channel) -> PromiseFuture<TlsSession> {
         let (outcome, future) = promise();
         let outcome = Arc::new(outcome);

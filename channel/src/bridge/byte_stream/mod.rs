@@ -90,6 +90,7 @@ impl ByteStream {
 
     /// Succeeds when the channel is asked to [drain](Channel::drain), and fails if it closes
     /// without that. Dropping the future has no effect.
+    #[must_use]
     pub fn draining(&self) -> ChannelFuture {
         self.shared.lock().draining()
     }

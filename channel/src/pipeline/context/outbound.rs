@@ -38,6 +38,7 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
     /// That takes a [`flush`](Self::flush), so call one before waiting.
     ///
     /// Cancelling the future withdraws the message, until it is flushed or an encoder takes it.
+    #[must_use = "without its future a failure goes unseen; `write` reports one to the pipeline"]
     pub fn write_tracked(&mut self, message: impl Into<Out>) -> ChannelFuture {
         let (promise, future) = self.new_promise();
         self.forward_write(message.into(), promise);
@@ -88,6 +89,7 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
     }
 
     /// A promise whose listeners run on this loop, for one of the `forward_` methods.
+    #[must_use]
     pub fn new_promise(&self) -> (ChannelPromise, ChannelFuture) {
         self.local_channel().new_promise()
     }
@@ -115,6 +117,7 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
     ///
     /// Tracking a write changes nothing for its writer: if `promise` is void, a failure still goes
     /// to the pipeline.
+    #[must_use = "`forward_write` does the same without a future"]
     pub fn forward_write_tracked(
         &mut self,
         message: Out,

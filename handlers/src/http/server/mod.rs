@@ -60,6 +60,7 @@ const MAX_HTTP2_HEADER_LIST: u32 = 64 << 10;
 /// A [drain](nioxide_channel::Channel::drain) lets the requests in flight finish, and closes idle
 /// connections within 10 ms. An HTTP/2 client gets a GOAWAY, and half a second to acknowledge it.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct HttpServer(Arc<Settings>);
 
 #[derive(Clone, Debug)]
