@@ -143,7 +143,7 @@ on_every_transport!(
     }
 
     fn one_lingering_socket_too_many_ends_the_oldest(fx: &Fixture) {
-        let capped = fx.new_group(|usual| GroupSettings { max_lingering: 2, ..usual }).next();
+        let capped = fx.new_group(|usual| GroupSettings { max_lingering: 2, ..usual }).next_loop();
         let peers = [(); 3].map(|()| reply_and_close(fx.accepted_on(&capped, ignore)));
         assert_gone(&peers[0]);
         peers[1..].iter().for_each(assert_lingers);

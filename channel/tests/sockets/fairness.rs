@@ -13,7 +13,7 @@ fn requeue_forever() {
 }
 
 fn on_real_time(fx: &Fixture) -> EventLoopHandle {
-    fx.new_group(|usual| GroupSettings { executor: Default::default(), ..usual }).next()
+    fx.new_group(|usual| GroupSettings { executor: Default::default(), ..usual }).next_loop()
 }
 
 on_every_transport!(

@@ -124,7 +124,7 @@ on_every_transport!(
     fn a_loop_whose_queue_is_full_closes_the_channel_it_refuses(fx: &Fixture) {
         let bounded =
             |it: GroupSettings| GroupSettings { executor: it.executor.max_pending_tasks(16), ..it };
-        let (full, (channel, events, peer)) = (fx.new_group(bounded).next(), unregistered(fx));
+        let (full, (channel, events, peer)) = (fx.new_group(bounded).next_loop(), unregistered(fx));
         let _held = hold(&full);
         while full.execute(|| ()).is_ok() {}
         assert_eq!(assert_refused(&channel, &events, &peer, &full).kind(), ErrorKind::QueueFull);

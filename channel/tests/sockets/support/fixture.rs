@@ -40,13 +40,13 @@ pub(crate) struct Listener {
 impl Fixture {
     pub(super) fn new(backend: Backend, transport: Transport) -> Self {
         let clock = ManualClock::new();
-        let event_loop = usual_settings(&clock).start(backend).next();
+        let event_loop = usual_settings(&clock).start(backend).next_loop();
         let files = TempDir::new();
         Self { backend, transport, clock, event_loop, files, other_loops: RefCell::default() }
     }
 
     pub(crate) fn new_loop(&self) -> EventLoopHandle {
-        self.new_group(|usual| usual).next()
+        self.new_group(|usual| usual).next_loop()
     }
 
     pub(crate) fn new_group(
