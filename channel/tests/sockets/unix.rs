@@ -102,7 +102,7 @@ on_unix!(
         done(fx.client(&[], ignore).0.connect(address));
     }
 
-    #[cfg(target_os = "linux")]
+    #[cfg(all(target_os = "linux", not(mio_unsupported_force_poll_poll)))]
     fn the_kernel_tells_who_the_peer_is(fx: &Fixture) {
         use std::os::unix::fs::MetadataExt;
 

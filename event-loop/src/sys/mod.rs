@@ -4,27 +4,24 @@
 //! `--cfg mio_unsupported_force_poll_poll` selects the portable ones on Linux too, together with a
 //! selector that re-arms only after `WouldBlock`, as on Windows.
 
-#![allow(unexpected_cfgs, reason = "the setting belongs to mio")]
-
 use std::ffi::c_int;
 use std::io;
 use std::task::Poll;
 
 pub(crate) mod datagram;
-#[cfg_attr(target_os = "linux", path = "linux_extras.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "no_extras.rs")]
-mod extras;
 #[cfg(all(target_os = "linux", not(mio_unsupported_force_poll_poll)))]
-#[path = "linux.rs"]
+#[path = "linux/mod.rs"]
 mod platform;
 #[cfg(any(not(target_os = "linux"), mio_unsupported_force_poll_poll))]
 #[path = "portable.rs"]
 mod platform;
 pub(crate) mod stream;
 
-pub(crate) use self::extras::{allowed_cores, has_connection_waiting, pin_thread};
-pub use self::extras::{peer_credentials, send_file};
-pub(crate) use self::platform::{Alarm, SOCKET_INTEREST, accept, recv, unacknowledged};
+pub(crate) use self::platform::{
+    Alarm, SOCKET_INTEREST, accept, allowed_cores, has_connection_waiting, pin_thread, recv,
+    unacknowledged,
+};
+pub use self::platform::{peer_credentials, send_file};
 pub(crate) use self::stream::{finish_connect, send_batch, send_chunk};
 
 /// Whether a short TCP read or write is followed by a new event, just as `WouldBlock` is. True of

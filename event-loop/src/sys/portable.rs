@@ -1,5 +1,6 @@
 //! Any platform that mio supports.
 
+use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
@@ -25,6 +26,28 @@ pub(crate) fn send(socket: &Socket, bytes: &[u8]) -> io::Result<usize> {
 
 pub(crate) fn unacknowledged(_: &Socket) -> Option<usize> {
     None
+}
+
+/// The user, the group and the process at the other end of a Unix socket.
+pub fn peer_credentials(_: &Socket) -> io::Result<(u32, u32, Option<u32>)> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn has_connection_waiting(_: &Socket) -> bool {
+    false
+}
+
+pub(crate) fn allowed_cores() -> io::Result<Vec<usize>> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn pin_thread(_: usize) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Says that a file must be read, and cannot be sent by the kernel.
+pub fn send_file(_: &Socket, _: &File, _offset: u64, _len: usize) -> io::Result<usize> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// Leaves timeouts to mio, which rounds them up to what the platform can express.

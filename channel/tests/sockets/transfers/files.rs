@@ -43,7 +43,7 @@ on_every_transport!(
         assert_eq!(Arc::strong_count(&large), 1);
     }
 
-    #[cfg(target_os = "linux")]
+    #[cfg(all(target_os = "linux", not(mio_unsupported_force_poll_poll)))]
     fn the_kernel_sends_past_handlers_that_change_nothing_and_only_past_those(fx: &Fixture) {
         let (bytes, [passed, seen]) =
             (pattern(MIB), [(); 2].map(|()| Arc::<AtomicUsize>::default()));

@@ -1,48 +1,15 @@
-//! Linux with epoll.
+//! Timeouts finer than epoll's milliseconds.
 
-use std::ffi::c_int;
 use std::io;
-use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
-use rustix::net::{RecvFlags, SendFlags};
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
     timerfd_settime,
 };
-use socket2::{SockAddr, Socket};
-
-/// Priority events reveal urgent data, at which a read stops short with bytes still to come.
-pub(crate) const SOCKET_INTEREST: Interest =
-    Interest::READABLE.add(Interest::WRITABLE).add(Interest::PRIORITY);
-
-pub(crate) fn accept(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
-    listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)
-}
-
-/// Bypasses libc, whose wrapper spends two atomic operations on being a cancellation point.
-#[inline]
-pub(crate) fn recv(socket: &Socket, room: &mut [MaybeUninit<u8>]) -> io::Result<usize> {
-    let ((filled, _), _) = rustix::net::recv(socket, room, RecvFlags::empty())?;
-    Ok(filled.len())
-}
-
-/// Bypasses libc, like [`recv`].
-#[inline]
-pub(crate) fn send(socket: &Socket, bytes: &[u8]) -> io::Result<usize> {
-    Ok(rustix::net::send(socket, bytes, SendFlags::NOSIGNAL)?)
-}
-
-/// Counts a FIN as one byte. For a Unix socket it is the memory that unread bytes take.
-pub(crate) fn unacknowledged(socket: &Socket) -> Option<usize> {
-    let mut bytes: c_int = 0;
-    // SAFETY: the descriptor is open while it is borrowed, and this request writes one `int`.
-    let status = unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) };
-    usize::try_from(bytes).ok().filter(|_| status == 0)
-}
 
 /// Ends a wait within its last millisecond, which mio would round up.
 ///
