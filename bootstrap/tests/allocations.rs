@@ -1,7 +1,5 @@
 //! What the hot paths allocate, counted exactly. It has a binary of its own, for the allocator.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::time::Duration;
@@ -9,34 +7,12 @@ use std::time::Duration;
 use nioxide_bootstrap::Server;
 use nioxide_bootstrap::prelude::*;
 use nioxide_handlers::{LengthField, LengthFieldCodec};
-use nioxide_test_support::on_each_backend;
+use nioxide_test_support::{CountingAllocator, on_each_backend};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-thread_local! {
-    /// Per thread, so that a test counts its own loop and nothing else.
-    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: every call goes to the system allocator unchanged. The default `realloc` and
-// `alloc_zeroed` call `alloc`, so they are counted too.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 /// A server with one loop.
 struct Site {
@@ -60,8 +36,9 @@ impl Site {
 
     /// What the loop allocates during `work`, once its pools and queues have stopped growing. How
     /// soon that is depends on how the kernel batches, so this is the least of several passes.
-    fn allocations_once_warm(&self, mut work: impl FnMut()) -> u64 {
-        let count = || self.group.submit(|| ALLOCATIONS.get()).wait_timeout(PATIENCE).unwrap();
+    fn allocations_once_warm(&self, mut work: impl FnMut()) -> usize {
+        let count =
+            || self.group.submit(|| ALLOCATOR.allocations()).wait_timeout(PATIENCE).unwrap();
         let pass = |_| {
             let before = count();
             work();
@@ -71,7 +48,7 @@ impl Site {
     }
 
     /// For 8 clients that each have `message` echoed 25 times.
-    fn allocations_for_echoes_of(&self, message: &[u8]) -> u64 {
+    fn allocations_for_echoes_of(&self, message: &[u8]) -> usize {
         let clients = [(); 8].map(|()| self.connect());
         let mut reply = vec![0; message.len()];
         self.allocations_once_warm(|| {

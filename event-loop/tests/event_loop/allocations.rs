@@ -1,36 +1,16 @@
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::io::{Read, Write};
 use std::thread;
 
+use nioxide_test_support::CountingAllocator;
+
 use crate::support::*;
 
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-// SAFETY: every call goes to the system's allocator unchanged, and counting does not allocate.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's guarantees are those that `System` needs.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: `block` came from `System`, with this layout.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 /// The allocations on the loop's thread during `traffic`, beyond those of asking.
 fn allocations_during(test: &TestLoop, traffic: impl FnOnce()) -> usize {
-    let count = || test.run(|_| ALLOCATIONS.get());
+    let count = || test.run(|_| ALLOCATOR.allocations());
     let (_, before, asked_again) = (count(), count(), count());
     traffic();
     (count() - asked_again).saturating_sub(asked_again - before)

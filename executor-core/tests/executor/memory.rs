@@ -1,46 +1,22 @@
 //! Allocations and retained bytes, counted per thread. An embedded loop keeps both ends of each
 //! queue on the test's own thread.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::hint::black_box;
 
 use nioxide_executor_core::*;
+use nioxide_test_support::CountingAllocator;
 
 use crate::support::*;
 
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-    static BYTES: Cell<isize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-// SAFETY: every call goes unchanged to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        BYTES.set(BYTES.get() + layout.size() as isize);
-        // SAFETY: the caller's contract is the system allocator's.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        BYTES.set(BYTES.get() - layout.size() as isize);
-        // SAFETY: as above.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 fn allocations_once_warm(round: impl Fn()) -> usize {
     // The queue passes four buffers around, and each has to grow.
     (0..12).for_each(|_| round());
-    let before = ALLOCATIONS.get();
+    let before = ALLOCATOR.allocations();
     round();
-    ALLOCATIONS.get() - before
+    ALLOCATOR.allocations() - before
 }
 
 #[test]
@@ -79,7 +55,7 @@ fn memory_is_given_back_after_a_spike() {
     const SPIKE: usize = 100_000;
 
     let executor = EmbeddedEventExecutor::new();
-    let (local, before) = (executor.local(), BYTES.get());
+    let (local, before) = (executor.local(), ALLOCATOR.bytes());
     local.schedule(HOUR, || ()).unwrap();
     for _ in 0..SPIKE {
         executor.handle().execute(|| ()).unwrap();
@@ -89,9 +65,9 @@ fn memory_is_given_back_after_a_spike() {
         local.spawn(async {}).unwrap();
         local.schedule(ms(1), || ()).unwrap();
     }
-    assert!(BYTES.get() - before > 20 << 20);
+    assert!(ALLOCATOR.bytes() - before > 20 << 20);
     executor.advance_time(ms(1));
-    let retained = BYTES.get() - before;
+    let retained = ALLOCATOR.bytes() - before;
     assert!(retained < 2 << 20, "{retained} bytes");
 }
 
@@ -102,14 +78,14 @@ fn a_timer_that_outlives_a_spike_keeps_little_of_it_and_still_fires() {
     for survivor in [0, SPIKE / 2, SPIKE - 1] {
         for stride in [1, 7919, SPIKE - 1] {
             let (executor, log) = (EmbeddedEventExecutor::new(), Log::new());
-            let (local, before) = (executor.local(), BYTES.get());
+            let (local, before) = (executor.local(), ALLOCATOR.bytes());
             let timers: Vec<_> =
                 (0..SPIKE).map(|n| local.schedule(HOUR, log.task(n)).unwrap()).collect();
             for n in (0..SPIKE).map(|n| n * stride % SPIKE).filter(|n| *n != survivor) {
                 assert!(local.cancel_timer(timers[n]));
             }
             drop(timers);
-            let retained = BYTES.get() - before;
+            let retained = ALLOCATOR.bytes() - before;
             assert!(retained < 512 << 10, "{retained} bytes for {survivor}, by {stride}");
             executor.advance_time(HOUR);
             assert_eq!(log.take(), [survivor]);
@@ -120,7 +96,7 @@ fn a_timer_that_outlives_a_spike_keeps_little_of_it_and_still_fires() {
 #[test]
 fn timers_that_are_cancelled_or_dropped_leave_nothing_behind() {
     let executor = EmbeddedEventExecutor::new();
-    let before = BYTES.get();
+    let before = ALLOCATOR.bytes();
     executor.local().schedule(ms(1), || ()).unwrap();
     for _ in 0..10_000 {
         let timer = executor.handle().schedule(HOUR, || ());
@@ -128,6 +104,6 @@ fn timers_that_are_cancelled_or_dropped_leave_nothing_behind() {
         executor.run_pending_tasks();
         assert!(timer.cancel() && sleeper.cancel());
     }
-    let retained = BYTES.get() - before;
+    let retained = ALLOCATOR.bytes() - before;
     assert!(retained < 32 << 10, "{retained} bytes");
 }
