@@ -6,21 +6,20 @@ use std::time::Duration;
 
 use crate::ledger::{Kind, LEDGER};
 
-/// SplitMix64.
-pub(crate) struct Rng(u64);
+pub(crate) struct Rng(fastrand::Rng);
 
 impl Rng {
     pub(crate) fn new(seed: u64) -> Self {
-        Self(seed)
+        Self(fastrand::Rng::with_seed(seed))
     }
 
     /// Another generator, for another thread.
     pub(crate) fn fork(&mut self) -> Self {
-        Self(self.next())
+        Self(self.0.fork())
     }
 
     pub(crate) fn within(&mut self, range: RangeInclusive<usize>) -> usize {
-        range.start() + self.next() as usize % (range.end() - range.start() + 1)
+        self.0.usize(range)
     }
 
     pub(crate) fn one_in(&mut self, odds: usize) -> bool {
@@ -40,13 +39,6 @@ impl Rng {
     pub(crate) fn micros(&mut self, most: usize) -> Duration {
         Duration::from_micros(self.size(most) as u64)
     }
-
-    fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
-    }
 }
 
 /// A prime, so that losing any number of whole buffers shifts the stream.
@@ -54,8 +46,9 @@ const PERIOD: usize = 262_139;
 
 /// Two periods, so that a piece of up to one is a slice.
 static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let mut rng = Rng::new(0);
-    (0..PERIOD).map(|_| rng.next() as u8).collect::<Vec<_>>().repeat(2)
+    let mut period = vec![0; PERIOD];
+    fastrand::Rng::with_seed(0).fill(&mut period);
+    period.repeat(2)
 });
 
 /// A position in endless noise. The sender and the checker each have a copy.
