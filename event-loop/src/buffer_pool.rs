@@ -132,7 +132,8 @@ impl SizeClass {
 
     /// Prefers the block lent last, which is still in the cache.
     fn take(&mut self) -> BytesMut {
-        match self.loans.pop_back_if(|loan| loan.message.is_unique()) {
+        let is_returned = self.loans.back().is_some_and(|loan| loan.message.is_unique());
+        match is_returned.then(|| self.loans.pop_back()).flatten() {
             Some(loan) => emptied(loan.message),
             None => self.take_older(),
         }
@@ -140,7 +141,8 @@ impl SizeClass {
 
     #[inline(always)]
     fn take_older(&mut self) -> BytesMut {
-        match self.loans.pop_front_if(|loan| loan.message.is_unique()) {
+        let is_returned = self.loans.front().is_some_and(|loan| loan.message.is_unique());
+        match is_returned.then(|| self.loans.pop_front()).flatten() {
             Some(loan) => emptied(loan.message),
             None => self.search_or_allocate(),
         }

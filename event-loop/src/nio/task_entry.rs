@@ -115,9 +115,9 @@ impl NioBackend {
         let Some((mut task, interest)) = lent.flatten() else {
             return Err(Error::new(ErrorKind::NotRegistered, "the NioTask is not registered"));
         };
-        let result = unwind::catch("a NioTask", || call(&mut *task, interest)).flatten();
+        let result = unwind::catch("a NioTask", || call(&mut *task, interest));
         self.with_task_entry(key, |entry| entry.task = Some(task));
-        result
+        result?
     }
 
     fn with_task_entry<T>(&self, key: SocketKey, f: impl FnOnce(&mut TaskEntry) -> T) -> Option<T> {

@@ -87,8 +87,8 @@ impl Queue {
             self.uring.submit()?;
             let mut queue = self.uring.submission();
             // SAFETY: whoever pushed the entry has vouched for it.
-            while self.overflow.pop_front_if(|entry| unsafe { queue.push(entry) }.is_ok()).is_some()
-            {
+            while self.overflow.front().is_some_and(|entry| unsafe { queue.push(entry) }.is_ok()) {
+                self.overflow.pop_front();
             }
         }
         Ok(())
