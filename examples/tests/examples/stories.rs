@@ -36,6 +36,17 @@ fn client_and_server() {
 }
 
 #[test]
+fn embedded_codec() {
+    let story = [
+        r#""Ad" is answered by b"""#,
+        r#""a\r\nGrace\n" is answered by b"Hello, Ada!\nHello, Grace!\n""#,
+        "a long line: a frame is over the limit of 10 bytes",
+        "a silent peer: nothing was read for 30s",
+    ];
+    assert_tells("embedded_codec", &story);
+}
+
+#[test]
 fn rpc() {
     let story = [
         "sleep 3600 failed: no reply in 50ms",
