@@ -48,8 +48,10 @@ impl Wire {
             owner.sent(batch, Ok(sent));
             return true;
         }
-        let arrival = self.arrivals.borrow_mut().pop_front_if(|_| self.wants_read.get());
-        let Some(arrival) = arrival else { return false };
+        if !self.wants_read.get() {
+            return false;
+        }
+        let Some(arrival) = self.arrivals.borrow_mut().pop_front() else { return false };
         if let Arrival::Bytes(bytes) = &arrival {
             owner.received(bytes.clone());
         }

@@ -101,7 +101,9 @@ impl EncodeBuffer {
         if self.len == 0 && batch.is_empty() {
             return mem::swap(&mut self.chunks, batch);
         }
-        while let Some(chunk) = self.chunks.pop_front_if(|chunk| chunk.len() <= count) {
+        while self.chunks.front().is_some_and(|chunk| chunk.len() <= count)
+            && let Some(chunk) = self.chunks.pop_front()
+        {
             count -= chunk.len();
             batch.push_back(chunk);
         }
@@ -119,7 +121,9 @@ impl EncodeBuffer {
     /// Forgets all but the first `len` bytes.
     pub(crate) fn truncate(&mut self, len: usize) {
         self.seal_tail();
-        while let Some(mut chunk) = self.chunks.pop_back_if(|_| self.len > len) {
+        while self.len > len
+            && let Some(mut chunk) = self.chunks.pop_back()
+        {
             self.len -= chunk.len();
             chunk.truncate(len.saturating_sub(self.len));
             self.put_chunk(chunk);

@@ -139,8 +139,10 @@ impl OutboundBuffer {
     /// The oldest promise, if its last byte has been sent.
     #[inline]
     pub(super) fn pop_fulfilled(&mut self) -> Option<ChannelPromise> {
-        let is_fulfilled = |it: &mut Tracked| self.flushed_promises > 0 && it.end <= self.sent;
-        let tracked = self.promises.pop_front_if(is_fulfilled)?;
+        if self.flushed_promises == 0 || self.promises.front()?.end > self.sent {
+            return None;
+        }
+        let tracked = self.promises.pop_front()?;
         self.flushed_promises -= 1;
         Some(tracked.promise)
     }

@@ -47,7 +47,9 @@ impl<Out: 'static> WriteTimeoutHandler<Out> {
     }
 
     fn forget_ended(&mut self) {
-        while self.writes.pop_front_if(|(_, write)| write.is_done()).is_some() {}
+        while self.writes.front().is_some_and(|(_, write)| write.is_done()) {
+            self.writes.pop_front();
+        }
     }
 }
 

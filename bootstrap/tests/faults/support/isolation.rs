@@ -74,7 +74,11 @@ fn run_here(test: impl FnOnce()) {
 fn record_other_panics() {
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
-        if panic.payload_as_str().is_some_and(|message| message != INJECTED) {
+        let formatted = panic.payload().downcast_ref().map(String::as_str);
+        if formatted
+            .or(panic.payload().downcast_ref::<&str>().copied())
+            .is_some_and(|message| message != INJECTED)
+        {
             OTHER_PANICS.fetch_add(1, Relaxed);
             report(panic);
         }
