@@ -60,10 +60,13 @@ impl<In: Debug + 'static, Out: Debug + 'static> LoggingHandler<In, Out> {
                 let dump = HexDump { bytes, limit: self.max_shown };
                 self.log(ctx, format_args!("{verb} {} bytes{dump}", bytes.len()));
             }
-            None => {
-                let text = OneLine { text: format_args!("{message:?}"), limit: self.max_shown };
-                self.log(ctx, format_args!("{verb} {text}"));
-            }
+            None => self.log(
+                ctx,
+                format_args!(
+                    "{verb} {}",
+                    OneLine { text: format_args!("{message:?}"), limit: self.max_shown }
+                ),
+            ),
         }
     }
 
