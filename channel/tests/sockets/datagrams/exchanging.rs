@@ -120,6 +120,8 @@ on_udp!(
         assert_eq!(it.next().payload, "to itself");
     }
 
+    // mio's poll(2) selector lets go of a socket at its first error.
+    #[cfg(not(mio_unsupported_force_poll_poll))]
     fn a_closed_port_is_reported_once_and_the_channel_goes_on(fx: &Fixture) {
         let (it, (socket, address)) = (Udp::idle(fx, &[]), refusing(fx));
         done(it.channel.connect(address));

@@ -170,7 +170,8 @@ on_every_transport!(
         it.peer.send("\n".repeat(100));
         it.peer.await_input();
         fx.settle();
-        assert!(Arc::strong_count(&file) <= 2 + 17, "{}", Arc::strong_count(&file));
+        // The last is that of a read in progress, where the kernel cannot send the file.
+        assert!(Arc::strong_count(&file) <= 2 + 17 + 1, "{}", Arc::strong_count(&file));
         it.peer.expect(pattern(64 * KIB).repeat(100));
     }
 
