@@ -1,5 +1,6 @@
 //! Servers and clients on loopback, with every name resolved by a mock.
 
+mod api;
 mod async_code;
 mod client;
 mod drain;

@@ -1,5 +1,6 @@
 //! The pipeline's behaviour, through the public API and mostly on an embedded channel.
 
+mod api;
 mod closures;
 mod decoding;
 mod edits;

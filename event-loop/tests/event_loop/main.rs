@@ -2,6 +2,7 @@
 
 mod accepting;
 mod allocations;
+mod api;
 mod connecting;
 mod groups;
 mod lingering;

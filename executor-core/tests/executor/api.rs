@@ -1,23 +1,53 @@
 use std::cell::Cell;
 use std::hash::Hash;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use nioxide_executor_core::*;
+use static_assertions::{assert_impl_all, assert_not_impl_any};
 
 use crate::support::*;
 
-#[test]
-fn handles_are_one_pointer_and_cross_threads() {
-    fn shared<T: Send + Sync + Unpin>() {}
-    fn key<T: Clone + Eq + Hash>() {}
+// Handles, settings and results cross threads.
+assert_impl_all!(DefaultEventExecutor: Send, Sync);
+assert_impl_all!(DefaultEventExecutorGroup: Send, Sync);
+assert_impl_all!(GroupHandle<DefaultEventExecutor>: Send, Sync);
+assert_impl_all!(ExecutorBuilder: Send, Sync);
+assert_impl_all!(ExecutorMetrics: Send, Sync);
+assert_impl_all!(GenericChooser: Send, Sync);
+assert_impl_all!(LeastLoadedChooser: Send, Sync);
+assert_impl_all!(PowerOfTwoChooser: Send, Sync);
+assert_impl_all!(ManualClock: Send, Sync);
+assert_impl_all!(Watchdog: Send, Sync);
+assert_impl_all!(Stall: Send, Sync);
+assert_impl_all!(PromiseCombiner: Send, Sync);
+assert_impl_all!(Interval: Send, Sync);
+assert_impl_all!(Timeout<Sleep>: Send, Sync);
+assert_impl_all!(Rejected<String>: Send, Sync);
+assert_impl_all!(ListenerId: Send, Sync);
+assert_impl_all!(TimerId: Send, Sync);
+assert_impl_all!(HookId: Send, Sync);
+assert_impl_all!(TailTaskId: Send, Sync);
+assert_impl_all!(SingleThreadEventExecutor: Send, Sync, Unpin, Clone, Eq, Hash);
+assert_impl_all!(Error: Send, Sync, Unpin, Clone, std::error::Error);
+assert_impl_all!(Sleep: Send, Sync, Unpin);
+assert_impl_all!(Promise<Cell<u8>>: Send, Sync, Unpin);
+assert_impl_all!(PromiseFuture<Cell<u8>>: Send, Sync, Unpin);
 
-    shared::<SingleThreadEventExecutor>();
-    shared::<DefaultEventExecutorGroup>();
-    shared::<Promise<Cell<u8>>>();
-    shared::<PromiseFuture<Cell<u8>>>();
-    shared::<Sleep>();
-    shared::<Error>();
-    key::<SingleThreadEventExecutor>();
+// A task need only be `Send`.
+assert_impl_all!(Task: Send);
+assert_not_impl_any!(Task: Sync);
+
+// What belongs to a loop stays there.
+assert_not_impl_any!(LocalExecutor: Send, Sync);
+assert_not_impl_any!(LocalJoinHandle<()>: Send, Sync);
+assert_not_impl_any!(EmbeddedEventExecutor: Send, Sync);
+assert_not_impl_any!(Promise<Rc<()>>: Send, Sync);
+assert_not_impl_any!(PromiseFuture<Rc<()>>: Send, Sync);
+assert_not_impl_any!(Rejected<Rc<()>>: Send, Sync);
+
+#[test]
+fn handles_are_one_pointer() {
     assert_eq!(size_of::<SingleThreadEventExecutor>(), size_of::<usize>());
     assert_eq!(size_of::<LocalExecutor>(), size_of::<usize>());
     assert_eq!(size_of::<Option<TimerId>>(), 8);

@@ -1,5 +1,6 @@
 //! The stock codecs and handlers, through their public API.
 
+mod api;
 mod delimited;
 mod every_decoder;
 mod fixed_length;
