@@ -100,6 +100,13 @@ macro_rules! inbound_callbacks {
             ctx.fire_exception_caught(error);
             Ok(())
         }
+
+        /// Drops the input that this handler has read and not yet acted on, and says whether there
+        /// was any. A handler that queues input needs this for STARTTLS to be safe; see
+        /// [`discard_later_input`](HandlerContext::discard_later_input).
+        fn discard_held_input(&mut self) -> bool {
+            false
+        }
     };
 }
 

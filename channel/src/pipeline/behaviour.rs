@@ -110,6 +110,11 @@ pub(crate) trait Behaviour: Sized + 'static {
     fn take_unread(&mut self) -> VecDeque<Inbound<Bytes>> {
         VecDeque::new()
     }
+
+    /// Drops the input that its handler has queued, and says whether there was any.
+    fn discard_held_input(&mut self) -> bool {
+        false
+    }
 }
 
 const fn port<T: 'static>(used: bool) -> Option<MessageType> {
@@ -157,6 +162,10 @@ macro_rules! call_inbound_callbacks {
                 Event::User(event) => self.0.user_event(ctx, event),
                 Event::Error(error) => self.0.exception_caught(ctx, error),
             }
+        }
+
+        fn discard_held_input(&mut self) -> bool {
+            self.0.discard_held_input()
         }
     };
 }

@@ -2,7 +2,9 @@
 //!
 //! A [`TlsHandler`] goes first in the pipeline, and the stages after it see plain text. It takes
 //! a rustls configuration as it is, so certificates, client authentication, ALPN and resumption are
-//! set up there. So is the crypto provider: this crate enables none.
+//! set up there. This crate enables no crypto provider, so depend on `rustls = "0.23"` too. Its
+//! default is `aws_lc_rs`; `ring` builds faster, and is deprecated for its lack of post-quantum key
+//! exchange.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -16,7 +18,7 @@
 //! let mut roots = RootCertStore::empty();
 //! roots.add(certificate.clone())?;
 //! # #[allow(deprecated)]
-//! let provider = Arc::new(rustls::crypto::ring::default_provider());
+//! let provider = Arc::new(rustls::crypto::ring::default_provider()); // or `aws_lc_rs`
 //! let server = ServerConfig::builder_with_provider(provider.clone())
 //!     .with_safe_default_protocol_versions()?
 //!     .with_no_client_auth()
@@ -80,8 +82,27 @@
 //! }
 //! ```
 //!
-//! Plain text that came behind the command is never taken for protected input. Whichever stage
-//! holds it, it fails the handshake.
+//! Plain text that came behind the command is never taken for protected input: it fails the
+//! handshake, whether it waits in the pipeline, a decoder or a stream. A handler of your own that
+//! queues input takes part through
+//! [`discard_held_input`](nioxide_channel::InboundHandler::discard_held_input).
+//!
+//! Async code pauses reading first, or the client's hello could be read as plain text:
+//!
+//! ```
+//! # use std::sync::Arc;
+//! # use nioxide_channel::*;
+//! # use nioxide_handlers::tls::{TlsHandler, rustls::ServerConfig};
+//! async fn go_ahead(stream: &MessageStream<Bytes, Bytes>, config: Arc<ServerConfig>) -> Result<()> {
+//!     let _pause = stream.channel().pause_reading();
+//!     stream.send("220 Go ahead").await?;
+//!     let tls = |first: Pipeline| first.duplex(TlsHandler::server(config));
+//!     stream.channel().with_pipeline(|live| live.edit().add_first(tls).apply()).await
+//! }
+//! ```
+//!
+//! A [`ByteStream`](nioxide_channel::ByteStream) takes a whole read out of the pipeline's reach, as
+//! a `BufReader` does. So give it up: in the same edit, replace its handler with a new stream's.
 
 mod alpn;
 mod engine;

@@ -6,7 +6,8 @@ use nioxide_channel::Error;
 use rustls::pki_types::CertificateDer;
 use rustls::{CipherSuite, CommonState, HandshakeKind, ProtocolVersion};
 
-/// The user events of a [`TlsHandler`](super::TlsHandler). Each keeps its place in the input.
+/// The user events of a [`TlsHandler`](super::TlsHandler). Each keeps its place in the plain text,
+/// though it may pass the frames that a paused decoder has yet to cut.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum TlsEvent {

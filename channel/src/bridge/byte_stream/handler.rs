@@ -112,6 +112,11 @@ impl InboundHandler for ByteStreamHandler {
         Ok(())
     }
 
+    fn discard_held_input(&mut self) -> bool {
+        let (chunks, _pause) = self.0.lock().inbox.take_unread();
+        !chunks.is_empty()
+    }
+
     fn handler_removed(&mut self, ctx: &mut Context<Self>) -> Result<()> {
         let reason = ctx.channel().close_reason();
         self.detach(|| match reason {

@@ -91,6 +91,12 @@ impl Inbox {
         self.waker.take()
     }
 
+    /// Its chunks, and the pause that they caused.
+    pub(super) fn take_unread(&mut self) -> (VecDeque<Bytes>, Option<ReadPause>) {
+        self.unread = 0;
+        (mem::take(&mut self.chunks), self.pause.take())
+    }
+
     /// Ends the input, unless it has ended. Returns who waits for it.
     pub(super) fn end(&mut self, end: Result<()>) -> Option<Waker> {
         self.end.get_or_insert(end);

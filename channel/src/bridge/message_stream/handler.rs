@@ -123,6 +123,10 @@ impl<In: 'static, Out: 'static> InboundHandler for MessageStreamHandler<In, Out>
         Ok(())
     }
 
+    fn discard_held_input(&mut self) -> bool {
+        self.inbox.discard()
+    }
+
     fn handler_removed(&mut self, _: &mut Context<Self>) -> Result<()> {
         self.detach();
         Ok(())

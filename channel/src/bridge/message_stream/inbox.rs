@@ -100,6 +100,15 @@ impl<T> Inbox<T> {
         Poll::Ready(Some(item))
     }
 
+    /// Returns whether it held anything.
+    pub(super) fn discard(&self) -> bool {
+        let mut state = self.0.lock();
+        let (items, _pause) = (mem::take(&mut state.items), state.pause.take());
+        state.bytes = 0;
+        drop(state);
+        !items.is_empty()
+    }
+
     /// The stream is gone.
     pub(super) fn abandon(&self) {
         let mut state = self.0.lock();

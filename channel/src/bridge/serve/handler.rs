@@ -260,6 +260,10 @@ where
         Ok(())
     }
 
+    fn discard_held_input(&mut self) -> bool {
+        !std::mem::take(&mut self.unstarted).is_empty()
+    }
+
     fn handler_removed(&mut self, ctx: &mut Context<Self>) -> Result<()> {
         self.pause = None;
         while !self.is_over(ctx)

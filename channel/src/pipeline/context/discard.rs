@@ -7,8 +7,9 @@ use crate::pipeline::stage::{Feeder, Rare, Stage, StageId};
 use crate::pipeline::{AnyOutlet, Stages};
 
 impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
-    /// Drops the input that waits after this handler, a decoder's unread bytes included, and says
-    /// whether there was any.
+    /// Drops the input that waits after this handler, and says whether there was any. That includes
+    /// a decoder's unread bytes, and what each handler that is not running
+    /// [gives up](crate::InboundHandler::discard_held_input).
     ///
     /// It is for `handler_added` of a handler that vouches for what it passes on, as TLS does. An
     /// edit hands unread bytes back to a new stage only if no other reader stands between the two,

@@ -149,8 +149,10 @@ impl<B: Behaviour> Stage for Node<B> {
         self.place.base.has_mail.set(!mail.is_empty());
         self.mailbox.prepend(mail);
         let had_bytes = self.is_mid_message();
-        let unread = self.behaviour.try_borrow_mut().map(|mut it| it.take_unread());
-        had_mail || had_bytes || unread.is_ok_and(|it| !it.is_empty())
+        let behaviour = self.behaviour.try_borrow_mut();
+        let had_input =
+            behaviour.is_ok_and(|mut it| !it.take_unread().is_empty() | it.discard_held_input());
+        had_mail || had_bytes || had_input
     }
 
     fn retire(&self) {

@@ -166,12 +166,13 @@ impl Gate {
         self.review_pause(ctx);
     }
 
+    /// Input behind an edit is meant for the new stages, so an edit cannot wait for `has_sent`.
     fn review_pause(&mut self, ctx: &mut Ctx) {
         let channel = ctx.local_channel();
         let is_called_for = self.turning_points > 0 || channel.pauses_for(self.queued_bytes);
         if self.is_chunk_held || !is_called_for {
             self.pause = None;
-        } else if self.has_sent || channel.is_in_read_burst() {
+        } else if self.has_sent || channel.is_in_read_burst() || channel.chain.has_planned_edit() {
             self.pause.get_or_insert_with(|| ctx.pause_reading());
         }
     }

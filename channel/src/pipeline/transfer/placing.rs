@@ -64,6 +64,11 @@ impl Chain {
         earlier.all(|stage| stage.ports().leaves_bytes_unchanged)
     }
 
+    /// Whether an edit has been made that has yet to take effect.
+    pub(super) fn has_planned_edit(&self) -> bool {
+        self.plans.peek().iter().any(|plans| !plans.is_empty())
+    }
+
     /// Whether the edit with this number removes `gate`, or changes the way from there to the head.
     pub(super) fn edit_reaches_past(&self, number: u32, gate: StageId) -> bool {
         let way = |stages: Stages| {

@@ -1,12 +1,18 @@
 //! TLS that joins a running pipeline.
 
+use std::fs::{self, File};
+use std::future::pending;
+use std::sync::{Arc, mpsc};
+
 use nioxide_bootstrap::prelude::*;
-use nioxide_channel::EmbeddedChannel;
+use nioxide_channel::{EmbeddedChannel, LivePipeline};
 use nioxide_handlers::tls::TlsEvent;
 use nioxide_handlers::{FixedLengthDecoder, LineCodec, LoggingHandler};
+use nioxide_test_support::TempDir;
 
 use super::peer::*;
 use super::pki::*;
+use crate::support::{CORRUPT, Outcome, frame};
 
 type Front = fn(Pipeline) -> Pipeline;
 
@@ -74,6 +80,92 @@ fn plain_text_behind_the_command_fails_the_handshake() {
             assert!(!channel.channel().is_open());
         }
     }
+}
+
+fn add_tls(live: LivePipeline) -> Result<()> {
+    live.edit().add_first(|first: Pipeline| first.duplex(server_handler())).apply()
+}
+
+/// Upgrades after the first line, and keeps what its stream gives from then on.
+fn async_server() -> (EmbeddedChannel<Infallible, Bytes>, mpsc::Receiver<Outcome>) {
+    let (report, received) = mpsc::channel();
+    let converse = async move |mut stream: MessageStream<Bytes, Bytes>| {
+        stream.recv().await?;
+        let pause = stream.channel().pause_reading();
+        stream.send("OK").await?;
+        stream.channel().with_pipeline(add_tls).await?;
+        drop(pause);
+        while let Some(item) = stream.recv().await.transpose() {
+            _ = report.send(item.map_err(|error| error.kind()));
+        }
+        Ok(())
+    };
+    (EmbeddedChannel::new(|it| it.codec(LineCodec::new()).with_messages(converse)), received)
+}
+
+#[test]
+fn a_message_stream_goes_on_in_tls() {
+    let ((channel, received), mut peer) = (async_server(), Peer::client());
+    channel.write_inbound("STARTTLS\n");
+    assert_eq!(channel.read_outbound(), "OK\n");
+    peer.talk(&channel);
+    channel.write_inbound(peer.records("secret\n"));
+    assert_eq!(Vec::from_iter(received.try_iter()), [frame("secret")]);
+}
+
+#[test]
+fn plain_text_that_waits_in_a_message_stream_fails_the_handshake() {
+    let (channel, received) = async_server();
+    channel.write_inbound("STARTTLS\nDELETE all\n");
+    assert_eq!(Vec::from_iter(received.try_iter()), [CORRUPT]);
+    assert!(!channel.channel().is_open());
+}
+
+#[test]
+fn plain_text_that_waits_in_a_byte_stream_or_for_its_turn_fails_the_handshake() {
+    struct Twice;
+
+    impl InboundHandler for Twice {
+        type In = Bytes;
+        type Next = Bytes;
+        type Out = Bytes;
+
+        fn channel_read(&mut self, ctx: &mut Context<Self>, bytes: Bytes) -> Result<()> {
+            ctx.fire_channel_read(bytes.clone());
+            ctx.fire_channel_read(bytes);
+            Ok(())
+        }
+    }
+
+    let (_stream, handler) = ByteStream::new();
+    let streaming = EmbeddedChannel::new(|it| it.inbound(handler));
+    streaming.write_inbound("DELETE all");
+    streaming.expect_error(|it| it.with_pipeline(add_tls));
+    assert_closed_for(&streaming, "plain text behind");
+
+    let one_at_a_time = ServeOptions::ordered().max_in_flight(1);
+    let serving = EmbeddedChannel::new(|it| {
+        it.inbound(Twice).serve_with(one_at_a_time, async |_| pending::<Result<Bytes>>().await)
+    });
+    serving.write_inbound("DELETE all");
+    serving.with_pipeline(add_tls).unwrap();
+    assert_closed_for(&serving, "plain text behind");
+}
+
+#[test]
+fn no_plain_text_is_delivered_while_the_edit_waits_behind_a_file() {
+    let folder = TempDir::new();
+    fs::write(folder.path().join("file"), "text").unwrap();
+    let file = Arc::new(File::open(folder.path().join("file")).unwrap());
+    let channel = EmbeddedChannel::new(|it| it.codec(LineCodec::new()));
+    channel.set_peer_reading(false);
+    channel.channel().writer::<Bytes>().write_file(file, ..).unwrap();
+    channel.write_outbound("OK");
+    channel.with_pipeline(add_tls).unwrap();
+    channel.write_inbound("DELETE all\n");
+    assert_eq!(channel.read_inbound(), None);
+    assert_eq!(channel.expect_error(|it| it.set_peer_reading(true)).kind(), ErrorKind::Decode);
+    assert_eq!(channel.read_inbound(), None);
 }
 
 #[test]
