@@ -6,6 +6,8 @@ use std::net::SocketAddr;
 
 use bytes::Bytes;
 
+pub(crate) use self::multicast::hear_own_groups_only;
+
 /// What a [UDP channel](crate::ChannelBuilder::datagram) reads and writes: a payload, which may be
 /// empty, and the peer that it came from or goes to.
 ///

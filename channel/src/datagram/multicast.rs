@@ -10,7 +10,7 @@ use crate::handle::Kind;
 use crate::{Channel, ChannelFuture};
 
 /// Multicast, for a datagram channel that is bound to the group's port on the group's address or a
-/// wildcard. Closing the channel leaves its groups.
+/// wildcard. It hears only the groups that it has joined itself, and leaves them when it closes.
 ///
 /// Sending to a group needs no membership. Its options start with `Multicast` in
 /// [`ChannelOption`](crate::ChannelOption), and `ReuseAddress` lets several members share a port.
@@ -52,4 +52,13 @@ impl Channel {
             local.ask_socket(change).map_err(|it| Error::with_source(ErrorKind::Io, cannot, it))
         })
     }
+}
+
+/// Linux would otherwise deliver every group that any socket on the host has joined.
+pub(crate) fn hear_own_groups_only(socket: &Socket) {
+    // An IPv4 socket refuses the second, and so does a kernel before 4.20.
+    #[cfg(target_os = "linux")]
+    let _ = (socket.set_multicast_all_v4(false), socket.set_multicast_all_v6(false));
+    #[cfg(not(target_os = "linux"))]
+    let _ = socket;
 }

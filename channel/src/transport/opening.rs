@@ -8,6 +8,7 @@ use nioxide_event_loop::{Error, ErrorKind, Result};
 use socket2::{SockAddr, Socket, Type};
 
 use super::{Head, LocalChannel};
+use crate::datagram::hear_own_groups_only;
 use crate::handle::Phase;
 use crate::unix::SocketFile;
 use crate::{Accepted, Address, ChannelOption, ChannelPromise};
@@ -85,6 +86,9 @@ impl LocalChannel {
             };
             let socket = Socket::new(address.domain(), r#type, None)?;
             socket.set_nonblocking(true)?;
+            if self.is_datagram() {
+                hear_own_groups_only(&socket);
+            }
             if address.is_unix() || self.is_datagram() {
                 return Ok(socket);
             }

@@ -9,8 +9,7 @@ const LOOPBACK_INDEX: u32 = 1;
 
 on_udp!(
     fn members_hear_a_group_from_joining_until_leaving(fx: &Fixture) {
-        // Linux delivers to every socket on a group's port while any has joined on the interface,
-        // so each run needs a group of its own.
+        // Each run has a group of its own, since they may share a port.
         let stays_here = [MulticastInterfaceV4(LOOPBACK), MulticastTtl(0), MulticastLoop(true)];
         let sender = Udp::bound_to(fx, SocketAddr::from((LOOPBACK, 0)), &stays_here);
         let [high, low] = sender.address().port().to_be_bytes();
@@ -25,9 +24,11 @@ on_udp!(
         members
             .iter()
             .for_each(|it| assert_eq!(it.next(), Datagram::to(sender.address(), "during")));
-        members.iter().for_each(|it| done(it.channel.leave_multicast_v4(group, LOOPBACK)));
+        let [leaves, stays] = &members;
+        done(leaves.channel.leave_multicast_v4(group, LOOPBACK));
         announce("after");
-        members.iter().for_each(|it| it.assert_quiet(fx));
+        assert_eq!(stays.next().payload, "after");
+        leaves.assert_quiet(fx);
     }
 
     fn a_membership_needs_a_bound_channel_of_the_groups_family(fx: &Fixture) {
