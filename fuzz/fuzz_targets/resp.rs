@@ -1,5 +1,7 @@
 #![no_main]
 
+#[path = "../../examples/handlers/redis_server/inline.rs"]
+mod inline;
 #[allow(dead_code, reason = "only the decoder is fuzzed")]
 #[path = "../../examples/handlers/redis_server/resp.rs"]
 mod resp;

@@ -6,6 +6,7 @@
 //! redis-benchmark -p 7000 -t ping,set,get,incr -P 16
 //! ```
 
+mod inline;
 mod resp;
 mod store;
 

@@ -1,14 +1,15 @@
 //! The server's side of RESP, Redis's protocol.
 //!
 //! A command is an array of strings, `*2\r\n$3\r\nGET\r\n$1\r\nk\r\n`, or an inline one: a line of
-//! words, here without quoting. The stream cannot be followed past an error, so the rest of it
-//! is dropped.
+//! words. The stream cannot be followed past an error, so the rest of it is dropped.
 
 use std::mem;
 
 use nioxide_handlers::channel::bytes::Buf;
 use nioxide_handlers::channel::{Decoder, EncodeBuffer, Encoder};
 use nioxide_handlers::{Bytes, Error, ErrorKind, LineCodec, Result};
+
+use crate::inline;
 
 /// The arguments of one command, together.
 const MAX_COMMAND_LEN: usize = 64 << 20;
@@ -74,8 +75,7 @@ impl RespCodec {
 
     fn decode_inline(&mut self, input: &mut Bytes) -> Result<Option<Command>> {
         let Some(line) = self.inline.decode(input)? else { return Ok(None) };
-        let words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-        let command: Command = words.map(|word| line.slice_ref(word)).collect();
+        let command = inline::words(&line).ok_or_else(|| malformed("unbalanced quotes"))?;
         Ok((!command.is_empty()).then_some(command))
     }
 

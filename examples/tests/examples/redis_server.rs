@@ -95,6 +95,21 @@ fn empty_commands_get_no_reply_and_a_name_cannot_forge_one() {
 }
 
 #[test]
+fn an_inline_command_may_quote_its_words() {
+    let server = start(&["--threads", "1"]);
+    for (typed, meant) in [
+        (r#""two words" "#, "two words"),
+        (r#""""#, ""),
+        (r#""\x41\xzz\n\"\\'""#, "Axzz\n\"\\'"),
+        (r#"'it\'s "\n"'"#, r#"it's "\n""#),
+        (r#"a\n"b c""#, r"a\nb c"),
+    ] {
+        let reply = replies(&server, format!("'SET' k {typed}\r\nGET \"k\"\n"));
+        assert_eq!(reply, format!("+OK\r\n${}\r\n{meant}\r\n", meant.len()), "{typed}");
+    }
+}
+
+#[test]
 fn keys_and_values_are_any_bytes() {
     let server = start(&["--threads", "1"]);
     for len in [0, 1, 1025, 20 << 20] {
@@ -110,6 +125,8 @@ fn a_broken_or_oversized_request_gets_an_error_at_once_and_then_a_close() {
     let server = start(&["--threads", "1"]);
     let long_line = "a".repeat((64 << 10) + 1);
     for (request, fault) in [
+        ("ECHO \"open\\\"\r\n", "unbalanced quotes"),
+        ("ECHO 'a'b\r\n", "unbalanced quotes"),
         ("*x\r\n", "invalid length"),
         ("*1\n", "invalid length"),
         ("*11111111111111111111111", "invalid length"),
