@@ -7,7 +7,7 @@ use std::sync::Arc;
 use nioxide_bootstrap::prelude::*;
 use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
@@ -60,7 +60,10 @@ fn read_chain(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
 
 fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
     let message = || format!("cannot read a private key from {}", path.display());
-    PrivateKeyDer::from_pem_file(path).map_err(|cause| invalid(message(), cause))
+    PrivateKeyDer::from_pem_file(path).map_err(|cause| match cause {
+        pem::Error::NoItemsFound => invalid(message(), "it holds none in unencrypted PEM"),
+        cause => invalid(message(), cause),
+    })
 }
 
 fn self_signed() -> Result<Identity, rcgen::Error> {

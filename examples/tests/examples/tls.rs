@@ -59,7 +59,7 @@ fn a_certificate_that_cannot_be_used_is_named_in_the_first_line() {
         (&["--cert", cert], "--key"),
         (&["--cert", "missing.pem", "--key", key], "missing.pem"),
         (&["--cert", key, "--key", key], "cannot read a certificate"),
-        (&["--cert", cert, "--key", cert], "cannot read a private key"),
+        (&["--cert", cert, "--key", cert], "none in unencrypted PEM"),
         (&["--cert", cert, "--key", &other.key_path()], "cannot use --cert with --key"),
     ];
     for name in ["tls_echo", "line_server"] {
