@@ -22,7 +22,8 @@ const DEFAULT_MAX_SHOWN: usize = 4096;
 ///
 /// `Bytes` are shown as a hex dump, and other messages by their `Debug`. Control characters are
 /// escaped wherever they come from, so a peer can neither forge a line nor drive a terminal.
-/// Nothing is formatted while the level is off.
+/// Nothing is formatted while the level is off. To be seen, a file that passes is read in chunks,
+/// and not sent by the kernel.
 ///
 /// ```text
 /// DEBUG nioxide::logging: read 18 bytes

@@ -3,14 +3,17 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
 use nioxide_bootstrap::prelude::*;
+use nioxide_channel::FinishedPipeline;
 use nioxide_handlers::{
-    IdleStateEvent, IdleStateHandler, Level, LineCodec, ReadTimeoutHandler, WriteTimeoutHandler,
+    DelimiterCodec, FixedLengthDecoder, IdleStateEvent, IdleStateHandler, LengthField,
+    LengthFieldCodec, Level, LineCodec, ReadTimeoutHandler, Utf8, VarintCodec, WriteTimeoutHandler,
 };
 
-use crate::support::{PATIENCE, assert_error, log_of, logger};
+use crate::support::{PATIENCE, assert_error, encode, log_of, logger};
 
 nioxide_test_support::on_each_backend!(
     an_idle_writer_sends_heartbeats,
@@ -19,6 +22,7 @@ nioxide_test_support::on_each_backend!(
     an_observed_output_that_stands_still_is_idle,
     watched_writes_that_a_reset_destroys_are_reported_once,
     one_manual_read_lasts_until_a_frame_is_whole,
+    each_codec_echoes_a_long_stream_in_both_read_modes,
     the_log_shows_the_addresses_and_the_bytes,
 );
 
@@ -158,6 +162,48 @@ fn one_manual_read_lasts_until_a_frame_is_whole(backend: Backend) {
     let mut reply = [0; 8];
     connection.client.read_exact(&mut reply).unwrap();
     assert_eq!(&reply, b"1000000\n");
+}
+
+fn each_codec_echoes_a_long_stream_in_both_read_modes(backend: Backend) {
+    type Build = fn(Pipeline) -> FinishedPipeline;
+
+    fn echo<M: 'static>(pipeline: Pipeline<M, M>) -> FinishedPipeline {
+        let reply = pipeline.on_read(|ctx, message| {
+            ctx.read();
+            ctx.write_and_flush(message)
+        });
+        reply.finish()
+    }
+
+    let texts = || (0..300).map(|number| "größe".repeat(number * 7));
+    let (lines, varints) = (LineCodec::new(), VarintCodec::new());
+    let cases: [(Build, Bytes); 5] = [
+        (|it| echo(it.codec(Utf8(LineCodec::new()))), encode(lines.clone(), texts())),
+        (|it| echo(it.codec(DelimiterCodec::new(["e\n"]).unwrap())), encode(lines, texts())),
+        (|it| echo(it.codec(VarintCodec::new())), encode(varints, texts())),
+        (
+            |it| echo(it.codec(LengthFieldCodec::new(LengthField::U16))),
+            encode(LengthFieldCodec::new(LengthField::U16), texts()),
+        ),
+        (
+            |it| echo(it.decoder(FixedLengthDecoder::new(49).unwrap())),
+            String::from_iter(texts()).into(),
+        ),
+    ];
+    for (build, wire) in cases {
+        for auto_read in [true, false] {
+            let Connection { client, accepted, _group } = Connection::to(backend, build);
+            accepted.set_option(ChannelOption::AutoRead(auto_read)).wait_timeout(PATIENCE).unwrap();
+            accepted.read();
+            client.set_write_timeout(Some(PATIENCE)).unwrap();
+            let mut reply = vec![0; wire.len()];
+            thread::scope(|scope| {
+                scope.spawn(|| (&client).write_all(&wire).unwrap());
+                (&client).read_exact(&mut reply).unwrap();
+            });
+            assert!(reply == wire);
+        }
+    }
 }
 
 fn the_log_shows_the_addresses_and_the_bytes(backend: Backend) {

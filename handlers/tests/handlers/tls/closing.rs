@@ -28,6 +28,16 @@ fn a_close_sends_unflushed_writes_and_close_notify_and_awaits_no_answer() {
 }
 
 #[test]
+fn close_notify_follows_the_answer_to_a_key_update() {
+    let (channel, mut peer) = established(|it| it);
+    peer.tls.refresh_traffic_keys().unwrap();
+    peer.talk(&channel);
+    channel.channel().close();
+    peer.listen(&channel);
+    assert_eq!((peer.has_close_notify, peer.failure), (true, None));
+}
+
+#[test]
 fn a_close_or_a_shutdown_waits_for_the_handshake_that_its_writes_need() {
     for end in [Channel::close, Channel::shutdown_output] {
         let (channel, mut peer) = (secured(server_handler()), Peer::client());
