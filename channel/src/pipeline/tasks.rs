@@ -64,6 +64,12 @@ impl<H: 'static, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
         HandlerHandle { channel: self.channel().clone(), stage, types: PhantomData }
     }
 
+    /// Whether something waits for this handler to return.
+    #[inline]
+    pub(crate) fn has_mail(&self) -> bool {
+        self.place().base.has_mail.get()
+    }
+
     /// Runs `task` on this handler behind the loop's other tasks.
     pub(crate) fn defer(
         &mut self,

@@ -116,6 +116,32 @@ fn the_limit_holds_against_a_handler_that_fires_in_spite_of_the_pause() {
 }
 
 #[test]
+fn an_eof_waits_for_requests_that_have_not_begun() {
+    struct WordsAndEof;
+
+    impl InboundHandler for WordsAndEof {
+        type In = String;
+        type Next = String;
+        type Out = String;
+
+        fn channel_read(&mut self, ctx: &mut Context<Self>, line: String) -> Result<()> {
+            line.split(' ').for_each(|word| ctx.fire_channel_read(word.to_owned()));
+            ctx.fire_channel_eof();
+            Ok(())
+        }
+    }
+
+    let one = ServeOptions::ordered().max_in_flight(1);
+    let channel = EmbeddedChannel::with_settings(tiny_water_marks, |it| {
+        slow(it.codec(Lines).inbound(WordsAndEof), one, Begun::default())
+    });
+    // The first reply makes the channel unwritable.
+    channel.write_inbound("1abcdefghij 1b\n");
+    assert_eq!(after(&channel, 2), "1abcdefghij\n1b\n");
+    assert!(channel.is_outbound_ended());
+}
+
+#[test]
 fn a_half_close_waits_for_the_replies() {
     for options in [ServeOptions::ordered(), ServeOptions::unordered()] {
         let (channel, _) = served(options);
@@ -211,6 +237,70 @@ fn large_replies_that_end_together_wait_for_the_peer() {
     channel.set_peer_reading(true);
     assert_eq!(channel.read_outbound(), lines);
     assert!(channel.is_outbound_ended());
+}
+
+#[test]
+fn replies_that_wait_for_the_peer_learn_that_another_has_ended_the_output() {
+    for closes_on_error in [true, false] {
+        let tight = |it| {
+            (tiny_water_marks(it).option(ChannelOption::MaxPendingBytes(100)))
+                .option(ChannelOption::CloseOnError(closes_on_error))
+        };
+        let build = |it: Pipeline| slow(it.codec(Lines), ServeOptions::ordered(), Begun::default());
+        let channel = EmbeddedChannel::with_settings(tight, build);
+        let line = format!("1{}\n", "x".repeat(60));
+        channel.set_peer_reading(false);
+        channel.write_inbound(line.repeat(4));
+        channel.write_inbound_eof();
+        channel.advance_time(SECOND);
+
+        let end_output = |it: &Served| (it.channel().shutdown_output(), it.run_pending_tasks());
+        assert_eq!(channel.expect_error(end_output).kind(), ErrorKind::Closed);
+        assert!(!channel.channel().is_active());
+        channel.set_peer_reading(true);
+        assert_eq!(channel.read_outbound(), line);
+    }
+}
+
+#[test]
+fn no_reply_takes_the_place_of_one_that_cannot_be_encoded() {
+    struct Picky(ErrorKind);
+
+    impl OutboundHandler for Picky {
+        type Write = String;
+        type Out = String;
+
+        fn write(
+            &mut self,
+            ctx: &mut OutboundContext<Self>,
+            line: String,
+            promise: ChannelPromise,
+        ) -> Result<()> {
+            if line.ends_with('!') {
+                return Err(Error::new(self.0, "too loud"));
+            }
+            ctx.forward_write(line, promise);
+            Ok(())
+        }
+    }
+
+    for kind in [ErrorKind::InvalidInput, ErrorKind::LimitExceeded] {
+        for (closes_on_error, replies) in [(true, "1a\n"), (false, "1a\n0c\n2d\n")] {
+            let settings =
+                |it: ChannelBuilder| it.option(ChannelOption::CloseOnError(closes_on_error));
+            let channel = EmbeddedChannel::with_settings(settings, |it| {
+                slow(
+                    it.codec(Lines).outbound(Picky(kind)),
+                    ServeOptions::ordered(),
+                    Begun::default(),
+                )
+            });
+            channel.write_inbound("1a\n0b!\n0c\n2d\n");
+            assert_eq!(channel.expect_error(|it| it.advance_time(SECOND)).kind(), kind);
+            assert_eq!(after(&channel, 1), replies);
+            assert_eq!(channel.is_outbound_ended(), closes_on_error);
+        }
+    }
 }
 
 #[test]

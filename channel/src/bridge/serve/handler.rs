@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::future::poll_fn;
+use std::mem::replace;
 use std::pin::Pin;
 use std::task::{self, Poll, Waker, ready};
 
@@ -30,6 +31,9 @@ pub(super) struct Serve<Start, F, In, Out> {
     endings: VecDeque<Ending>,
     pause: Option<ReadPause>,
     is_flush_queued: bool,
+    awaits_room: bool,
+    /// A write has caused an event, perhaps its failure, which comes before the next reply.
+    awaits_event: bool,
     has_closed: bool,
 }
 
@@ -55,6 +59,8 @@ where
             endings: VecDeque::new(),
             pause: None,
             is_flush_queued: false,
+            awaits_room: false,
+            awaits_event: false,
             has_closed: false,
         }
     }
@@ -69,8 +75,9 @@ where
         self.spare = Some(slot);
         if self.replies.has_queue() || is_congested(ctx) {
             self.replies.push(outcome);
+            self.await_room(ctx)?;
         } else {
-            self.send(ctx, outcome)?;
+            self.send(ctx, outcome);
         }
         ctx.flush();
         Ok(())
@@ -90,9 +97,13 @@ where
     /// Sends the replies that are due, and fills the room that they leave.
     fn advance(&mut self, ctx: &mut Context<Self>) -> Result<()> {
         while !self.is_over(ctx) {
+            if ctx.has_mail() {
+                self.await_event(ctx);
+                break;
+            }
             if let Some(outcome) = (!is_congested(ctx)).then(|| self.replies.take_next()).flatten()
             {
-                self.send(ctx, outcome)?;
+                self.send(ctx, outcome);
             } else if let Some(request) =
                 self.has_room().then(|| self.unstarted.pop_front()).flatten()
             {
@@ -107,15 +118,40 @@ where
             self.unstarted.shrink_to_fit();
         }
         self.review(ctx);
+        self.await_room(ctx)
+    }
+
+    /// Not by the writability event, since none follows the end of the output.
+    fn await_room(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        if self.replies.has_queue() && is_congested(ctx) && !replace(&mut self.awaits_room, true) {
+            ctx.spawn(ctx.channel().writable(), |this, ctx, _| {
+                this.awaits_room = false;
+                this.advance(ctx)
+            })?;
+        }
         Ok(())
     }
 
+    /// The peer would take the reply after a failed one for the answer to the wrong request.
+    #[cold]
+    fn await_event(&mut self, ctx: &mut Context<Self>) {
+        if !replace(&mut self.awaits_event, true) {
+            ctx.defer(|this, ctx| {
+                this.awaits_event = false;
+                this.advance(ctx)
+            });
+        }
+    }
+
     #[inline]
-    fn send(&mut self, ctx: &mut Context<Self>, outcome: Outcome<Out>) -> Result<()> {
+    fn send(&mut self, ctx: &mut Context<Self>, outcome: Outcome<Out>) {
         let ending = match outcome {
-            Ok(Reply::Message(message)) => return ctx.write(message),
-            Ok(Reply::Nothing) => return Ok(()),
-            Ok(Reply::Last(message)) => ctx.write(message).map(|()| Ending::Close)?,
+            Ok(Reply::Message(message)) => return write(ctx, message),
+            Ok(Reply::Nothing) => return,
+            Ok(Reply::Last(message)) => {
+                write(ctx, message);
+                Ending::Close
+            }
             Err(error) => Ending::Error(error),
         };
         if self.options.is_ordered {
@@ -123,14 +159,13 @@ where
         } else {
             self.endings.push_back(ending);
         }
-        Ok(())
     }
 
     /// Requests that were woken together share one flush, behind the last of their tasks.
     fn flush_soon(&mut self, ctx: &mut Context<Self>) {
         if self.replies.in_flight() == 0 {
             ctx.flush();
-        } else if !std::mem::replace(&mut self.is_flush_queued, true) {
+        } else if !replace(&mut self.is_flush_queued, true) {
             ctx.defer(|this, ctx| {
                 this.is_flush_queued = false;
                 ctx.flush();
@@ -143,11 +178,12 @@ where
     #[inline]
     fn review(&mut self, ctx: &mut Context<Self>) {
         while self.replies.in_flight() == 0
+            && !self.awaits_event
             && let Some(ending) = self.endings.pop_front()
         {
             self.end(ctx, ending);
         }
-        if self.has_closed || self.has_room() && self.endings.is_empty() {
+        if self.has_closed || self.has_room() && self.endings.is_empty() && !self.awaits_event {
             self.pause = None;
         } else if self.pause.is_none() {
             self.pause = Some(ctx.pause_reading());
@@ -191,8 +227,16 @@ where
     }
 }
 
+/// A refusal does not end the callback, since the replies behind this one must still leave.
+#[inline]
+fn write<H: InboundHandler>(ctx: &mut Context<H>, reply: H::Out) {
+    if let Err(error) = ctx.write(reply) {
+        ctx.fire_exception_caught(error);
+    }
+}
+
 /// Whether replies should wait here, because many large ones that end together could otherwise
-/// take the backlog past its limit. If so, a writability event is to come.
+/// take the backlog past its limit.
 #[inline]
 fn is_congested<H: InboundHandler>(ctx: &Context<H>) -> bool {
     let (channel, local) = (ctx.channel(), ctx.local_channel());
@@ -245,14 +289,10 @@ where
         Ok(())
     }
 
-    fn channel_writability_changed(&mut self, ctx: &mut Context<Self>) -> Result<()> {
-        ctx.fire_channel_writability_changed();
-        if ctx.is_writable() && self.replies.has_queue() { self.advance(ctx) } else { Ok(()) }
-    }
-
     fn exception_caught(&mut self, ctx: &mut Context<Self>, error: Error) -> Result<()> {
         // A bad request costs the good ones before it nothing, however the input was split.
-        if is_about_input(&error) {
+        // While an event is awaited reading is paused, so an error of any kind is a write's.
+        if is_about_input(&error) && !self.awaits_event {
             self.end_after_replies(ctx, Ending::Error(error));
         } else {
             ctx.fire_exception_caught(error);

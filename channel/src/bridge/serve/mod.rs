@@ -70,8 +70,9 @@ impl<In: 'static, Out: 'static> Pipeline<In, Out> {
     ///
     /// The peer's EOF waits for the replies, and so does an error about its input. An `Err` from
     /// `service` takes the place of a reply and goes to the end of the pipeline, which by default
-    /// closes the channel. A [drain](crate::Channel::drain) reads the requests that have arrived and
-    /// no more, and closes after their replies.
+    /// closes the channel. So does the error of a reply that cannot be encoded. A
+    /// [drain](crate::Channel::drain) reads the requests that have arrived and no more, and closes
+    /// after their replies.
     ///
     /// A close, or the removal of this stage, drops the futures in flight. Nothing else limits how
     /// long one takes, so put a [`timeout`](crate::executor::timeout) around what could hang.
