@@ -40,9 +40,12 @@ impl LocalChannel {
         self.peek_rare(|rare| Some(rare.link.as_ref()?.peer.clone()))
     }
 
-    /// Holds a pause on the peer for as long as this channel is unconnected or unwritable.
+    /// Holds a pause on the peer for as long as this channel is unconnected or unwritable. An output
+    /// that has ended never turns writable, and a relay learns of that only by writing to it.
     pub(super) fn sync_link(&self) {
-        let has_room = self.handle.is_active() && !self.writing.is_announced_unwritable.get();
+        let is_backed_up =
+            self.writing.is_announced_unwritable.get() && !self.lifecycle().is_output_closed();
+        let has_room = self.handle.is_active() && !is_backed_up;
         let released = self.peek_rare(|rare| {
             let Link { peer, pause, .. } = rare.link.as_mut()?;
             if !has_room {

@@ -215,6 +215,9 @@ impl LocalChannel {
             let (announced, marks) = (&state.is_announced_unwritable, self.settings().water_marks);
             let forced = state.unwritable_holds.get() > 0;
             if self.lifecycle().is_output_closed() {
+                if self.handle.is_active() {
+                    self.sync_link();
+                }
                 return self.handle.end_wait_for_writability();
             }
             if announced.get() && state.recoveries.get() == RECOVERIES_PER_TASK {

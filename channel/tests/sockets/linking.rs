@@ -79,6 +79,15 @@ on_every_transport!(
         }
     }
 
+    fn a_stopped_sender_learns_that_another_has_ended_the_output(fx: &Fixture) {
+        let bytes = pattern(4 * LARGE);
+        for [a, b] in relays(fx) {
+            a.peer.send_until_blocked(fx, &bytes);
+            b.channel.shutdown_output();
+            done(a.channel.closed());
+        }
+    }
+
     fn a_linked_channel_reads_whatever_its_own_backlog(fx: &Fixture) {
         let [a, b] = [(); 2].map(|()| fx.accepted(&[], ignore));
         a.clog();
