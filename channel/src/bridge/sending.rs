@@ -4,7 +4,7 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use super::turn::poll_turn;
+use super::turn::poll_in_turn;
 use crate::{ChannelFuture, Rejected, Result, Writer};
 
 impl<M: Send + 'static> Writer<M> {
@@ -52,8 +52,7 @@ impl<M: Send + 'static> Future for Sending<'_, M> {
     type Output = Result<(), Rejected<M>>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        ready!(poll_turn(cx));
-        ready!(self.poll_room(cx));
+        ready!(poll_in_turn(cx, |cx| self.poll_room(cx)));
         let message = self.message.take().expect("a send was polled after it had ended");
         Poll::Ready(self.writer.write_and_flush(message))
     }

@@ -212,6 +212,35 @@ fn a_task_that_always_finds_room_still_yields() {
 }
 
 #[test]
+fn a_task_that_watches_many_idle_streams_sleeps() {
+    let ((channel, mut stream), task) = (open(|it| it), Arc::<Task>::default());
+    channel.set_writable(false);
+    let waker = Waker::from(task.clone());
+    let cx = &mut task::Context::from_waker(&waker);
+    let writer = stream.writer().clone();
+    let mut sending = writer.send("a");
+    for _ in 0..1000 {
+        assert!(pin!(stream.recv()).poll(cx).is_pending());
+        assert!(Pin::new(&mut sending).poll(cx).is_pending());
+    }
+    assert!(!task.is_woken());
+}
+
+#[test]
+fn a_stream_that_is_added_after_the_eof_ends() {
+    let half_open = |it: ChannelBuilder| it.option(ChannelOption::AllowHalfClosure(true));
+    let channel = EmbeddedChannel::with_settings(half_open, |it| it.codec(Lines));
+    channel.write_inbound_eof();
+    let count = async |mut stream: LineStream| {
+        assert_eq!(stream.recv().await?, None);
+        Ok(stream.send("none").await?)
+    };
+    edit(&channel, |edit| edit.add_last(|it| it.with_messages(count))).unwrap();
+    channel.run_pending_tasks();
+    assert_eq!(channel.read_outbound(), "none\n");
+}
+
+#[test]
 fn the_error_of_a_task_is_reported_and_its_panic_aborts() {
     let converse = || {
         EmbeddedChannel::new(|pipeline| {

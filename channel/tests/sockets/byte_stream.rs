@@ -270,3 +270,27 @@ fn a_writer_whose_peer_keeps_up_yields_its_thread() {
     block_on(write_all(&mut stream, b"x")).unwrap();
     assert_eq!(channel.read_outbound().len(), taken + 1);
 }
+
+#[test]
+fn a_reader_on_another_thread_that_always_finds_input_yields_it() {
+    let (mut stream, handler) = ByteStream::new();
+    let channel = EmbeddedChannel::new(|pipeline| pipeline.inbound(handler));
+    (0..1000).for_each(|_| channel.write_inbound("x"));
+    channel.write_inbound_eof();
+    let reader = thread::spawn(move || {
+        let taken = (0..1000).take_while(|_| attempt(read_some(&mut stream, 9)).is_ready()).count();
+        (taken, block_on(read_to_end(&mut stream)).0.len())
+    });
+    let (taken, rest) = reader.join().unwrap();
+    assert!(taken < 1000 && taken + rest == 1000, "{taken} and {rest}");
+}
+
+#[test]
+fn a_stream_that_is_added_after_the_eof_ends() {
+    let half_open = |it: ChannelBuilder| it.option(ChannelOption::AllowHalfClosure(true));
+    let channel = EmbeddedChannel::with_settings(half_open, |it| it);
+    channel.write_inbound_eof();
+    let (mut stream, handler) = ByteStream::new();
+    channel.with_pipeline(|it| it.edit().add_last(|it| it.inbound(handler)).apply()).unwrap();
+    assert_eq!(block_on(read_some(&mut stream, 9)).unwrap(), b"");
+}

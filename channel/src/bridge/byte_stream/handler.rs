@@ -64,6 +64,9 @@ impl InboundHandler for ByteStreamHandler {
     type Out = Bytes;
 
     fn handler_added(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        if ctx.channel().is_input_shutdown() {
+            self.channel_eof(ctx)?;
+        }
         if ctx.channel().is_active() {
             self.attach(ctx);
         }

@@ -68,6 +68,7 @@ pub struct ByteStream {
     shared: Arc<Mutex<Shared>>,
     /// The rest of the chunk that is being read, which takes no lock.
     chunk: Bytes,
+    chunks_in_turn: u8,
     /// A copy of the shared one, so that a write takes no lock either.
     writer: Option<Writer<Bytes>>,
     output: Output,
@@ -78,7 +79,8 @@ impl ByteStream {
     pub fn new() -> (Self, ByteStreamHandler) {
         let shared = Arc::default();
         let handler = ByteStreamHandler::new(Arc::clone(&shared));
-        (Self { shared, chunk: Bytes::new(), writer: None, output: Output::default() }, handler)
+        let (chunk, output) = Default::default();
+        (Self { shared, chunk, chunks_in_turn: 0, writer: None, output }, handler)
     }
 
     /// The stream's channel once that is connected, or the reason that it never will be.

@@ -86,6 +86,9 @@ impl<In: 'static, Out: 'static> InboundHandler for MessageStreamHandler<In, Out>
         if self.channel.is_draining() {
             Self::join_drain(ctx);
         }
+        if self.channel.is_input_shutdown() {
+            self.inbox.end();
+        }
         if self.channel.is_active() { self.hand_out(ctx) } else { Ok(()) }
     }
 

@@ -7,7 +7,7 @@ use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use futures_core::Stream;
 use nioxide_event_loop::Result;
@@ -15,7 +15,7 @@ use nioxide_event_loop::Result;
 pub(super) use self::handler::MessageStreamHandler;
 use self::inbox::Inbox;
 use super::Sending;
-use super::turn::poll_turn;
+use super::turn::poll_in_turn;
 use crate::{Channel, CloseReason, Writer};
 
 /// The end of a pipeline as an async [`Stream`] of `In` that takes `Out`, for any runtime. It is
@@ -88,8 +88,7 @@ impl<In, Out> Stream for MessageStream<In, Out> {
     type Item = Result<In>;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<In>>> {
-        ready!(poll_turn(cx));
-        self.inbox.poll_pop(cx)
+        poll_in_turn(cx, |cx| self.inbox.poll_pop(cx))
     }
 }
 
