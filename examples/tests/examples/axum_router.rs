@@ -171,11 +171,11 @@ fn a_router_and_both_clients_need_no_tokio(backend: Backend) {
 }
 
 fn a_service_can_know_its_peer(backend: Backend) {
-    let name_peer = async |ConnectInfo(peer): ConnectInfo<Address>| peer.to_string();
+    let name_peer = async |ConnectInfo(peer): ConnectInfo<SocketAddr>| peer.to_string();
     let (http, router) = (HttpServer::new(), Router::new().route("/", get(name_peer)));
     let site = Site::with(plain_loops(backend), move |pipeline| {
-        let peer = axum::Extension(ConnectInfo(pipeline.channel().peer_addr().unwrap()));
-        http.serve(pipeline, peer.layer(router.clone()))
+        let peer = pipeline.channel().peer_addr().and_then(|it| it.as_ip()).unwrap();
+        http.serve(pipeline, axum::Extension(ConnectInfo(peer)).layer(router.clone()))
     });
     let mut socket = site.ask("GET / HTTP/1.0\r\n\r\n");
     paragraph(&mut socket);

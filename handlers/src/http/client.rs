@@ -18,7 +18,6 @@ use crate::{Error, ErrorKind, Result};
 /// ```
 /// use hyper::{Request, Response};
 /// use nioxide_bootstrap::prelude::*;
-/// use nioxide_handlers::channel::ByteStream;
 /// use nioxide_handlers::http::{HttpServer, handshake_http1, hyper};
 ///
 /// let group = NioEventLoopGroup::new(1)?;
@@ -30,8 +29,7 @@ use crate::{Error, ErrorKind, Result};
 /// # let address = server.local_addr().unwrap().to_string();
 /// let client = Bootstrap::new(&group);
 /// let status = group.spawn(async move {
-///     let (stream, handler) = ByteStream::new();
-///     client.connect_with(address, |pipeline| pipeline.inbound(handler)).await?;
+///     let stream = client.connect_bytes(address, |pipeline| pipeline).await?;
 ///     let mut sender = handshake_http1(stream).await?;
 ///
 ///     let request = Request::get("/").header("host", "localhost").body(String::new());
