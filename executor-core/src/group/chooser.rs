@@ -49,7 +49,9 @@ impl EventExecutorChooser for LeastLoadedChooser {
         let first = self.0.fetch_add(1, Ordering::Relaxed) % executors.len();
         let load = |&index: &usize| {
             let executor = &executors[index];
-            executor.pending_tasks() as u64 + executor.statistics().standing_load.get()
+            let load = executor.pending_tasks() as u64 + executor.statistics().standing_load.get();
+            // One that has ended has no load, and would otherwise be given everything.
+            (executor.is_shutting_down(), load)
         };
         (first..executors.len()).chain(0..first).min_by_key(load).unwrap_or(first)
     }

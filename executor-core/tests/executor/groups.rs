@@ -51,6 +51,14 @@ fn a_chooser_can_go_by_load_and_cannot_point_outside() {
 }
 
 #[test]
+fn the_least_loaded_chooser_passes_over_an_executor_that_has_ended() {
+    let settings = ExecutorBuilder::new().chooser(LeastLoadedChooser::default());
+    let group = DefaultEventExecutorGroup::with_settings(2, &settings).unwrap();
+    group.iter().next().unwrap().shutdown_gracefully();
+    assert_eq!(turns(&group, 3), [1, 1, 1]);
+}
+
+#[test]
 fn every_kind_of_work_goes_to_the_next_child() {
     let (group, log) = (DefaultEventExecutorGroup::new(7).unwrap(), Log::new());
     let report = || {
