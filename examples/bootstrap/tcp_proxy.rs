@@ -6,7 +6,8 @@
 //! ```
 
 use std::process::ExitCode;
-use std::time::Duration;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use clap::Parser;
 use nioxide_bootstrap::prelude::*;
@@ -61,11 +62,7 @@ impl InboundHandler for Proxy {
         // Neither side reads until the other can take it, and each ends when the other does.
         link(ctx.channel(), upstream.channel())?;
         self.upstream = Some(upstream.writer());
-        upstream.detach().add_listener(|connected| {
-            if let Err(error) = connected {
-                tracing::warn!(%error, "no upstream for a client");
-            }
-        });
+        upstream.detach().add_listener(|connected| connected.map_or_else(warn_now_and_then, drop));
         Ok(())
     }
 
@@ -74,5 +71,17 @@ impl InboundHandler for Proxy {
             upstream.write_and_flush(bytes)?;
         }
         Ok(())
+    }
+}
+
+/// A line for each client would let them flood the log.
+fn warn_now_and_then(error: Error) {
+    static LAST: Mutex<Option<Instant>> = Mutex::new(None);
+
+    if let Ok(mut last) = LAST.lock()
+        && last.is_none_or(|at| at.elapsed() >= Duration::from_secs(10))
+    {
+        *last = Some(Instant::now());
+        tracing::warn!(%error, "no upstream for a client");
     }
 }

@@ -1,9 +1,11 @@
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::process::Stdio;
+use std::time::Instant;
 
 use socket2::{Domain, Socket, Type};
 
-use crate::support::{Server, in_time, patient, pattern, round_trip};
+use crate::support::{Server, example, in_time, patient, pattern, round_trip};
 use crate::{assert_echoes_every_size, assert_pushes_back_and_loses_nothing};
 
 /// A proxy, a client of it, and the upstream's end of that client's connection.
@@ -66,13 +68,18 @@ fn the_client_goes_on_after_the_upstream_has_half_closed() {
 }
 
 #[test]
-fn a_refused_upstream_closes_the_client_and_not_the_proxy() {
+fn a_refused_upstream_closes_the_client_and_not_the_proxy_and_floods_no_log() {
     let (_not_listening, address) = bound_socket();
-    let mut proxy = Server::proxy(address, "1");
-    for _ in 0..3 {
+    let args = ["127.0.0.1:0", "--upstream", &address.to_string()];
+    let mut proxy = Server::spawn(example("tcp_proxy").args(args).stderr(Stdio::piped()));
+    let (log, started) = (proxy.process.0.stderr.take().unwrap(), Instant::now());
+    for _ in 0..20 {
         assert_eq!(read_all(&proxy.connect()), b"");
     }
     proxy.assert_running();
+    drop(proxy);
+    let warnings = std::io::read_to_string(log).unwrap().matches("no upstream").count() as u64;
+    assert!((1..=1 + started.elapsed().as_secs() / 10).contains(&warnings), "{warnings}");
 }
 
 #[test]

@@ -44,7 +44,11 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) fn start(name: &str, args: &[&str]) -> Self {
-        let mut process = Process(example(name).args(args).stdout(Stdio::piped()).spawn().unwrap());
+        Self::spawn(example(name).args(args))
+    }
+
+    pub(crate) fn spawn(command: &mut Command) -> Self {
+        let mut process = Process(command.stdout(Stdio::piped()).spawn().unwrap());
         let stdout = BufReader::new(process.0.stdout.take().unwrap());
         let line = in_time(|| stdout.lines().next().expect("a first line").unwrap());
         let address = line.strip_prefix("listening on ").expect(&line).parse().unwrap();
