@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use nioxide_channel::executor::log_in;
 use nioxide_channel::{
     Accepted, Attributes, ChannelConfig, ChannelInitializer, Context, EventExecutor,
-    EventLoopGroup, EventLoopGroupHandle, InboundHandler, RegisterChannel, Result,
+    EventLoopGroup, EventLoopGroupHandle, InboundHandler, PromiseFuture, RegisterChannel, Result,
 };
 
 use crate::seats::{Seat, Seats};
@@ -50,7 +50,32 @@ impl ServerBootstrapAcceptor {
         Self { seats, ..self }
     }
 
-    fn admit(&self, child: Accepted, seat: Option<Seat>) {
+    fn take_seat(&self) -> Result<Option<Seat>, PromiseFuture<Seat>> {
+        self.seats.as_ref().map(Seats::take).transpose()
+    }
+
+    /// Looks for the next seat at once, so that nobody is accepted who would find none.
+    fn admit(&self, ctx: &mut Context<Self>, child: Accepted, seat: Option<Seat>) -> Result<()> {
+        self.hand_over(child, seat);
+        self.take_seat().err().map_or(Ok(()), |vacancy| Self::pause_until(ctx, vacancy, None))
+    }
+
+    /// With nobody `waiting`, the seat goes back: another listener may need it first.
+    fn pause_until(
+        ctx: &mut Context<Self>,
+        vacancy: PromiseFuture<Seat>,
+        waiting: Option<Accepted>,
+    ) -> Result<()> {
+        log_in!("bootstrap", DEBUG, on = ctx.channel(), "at max_connections; accepting pauses");
+        let pause = ctx.pause_reading();
+        ctx.spawn(vacancy, move |this, ctx, seat| {
+            let (_until_seated, seat) = (pause, seat?);
+            waiting.map_or(Ok(()), |child| this.admit(ctx, child, Some(seat)))
+        })?;
+        Ok(())
+    }
+
+    fn hand_over(&self, child: Accepted, seat: Option<Seat>) {
         let child = child.default_options(&self.config).default_attrs(&self.attributes);
         let child = child.initializer(&self.initializer);
         if let Some(seat) = seat {
@@ -77,23 +102,10 @@ impl InboundHandler for ServerBootstrapAcceptor {
     type Out = Infallible;
 
     fn channel_read(&mut self, ctx: &mut Context<Self>, child: Accepted) -> Result<()> {
-        match self.seats.as_ref().map(Seats::take).transpose() {
-            Ok(seat) => self.admit(child, seat),
-            Err(vacancy) => {
-                log_in!(
-                    "bootstrap",
-                    DEBUG,
-                    on = ctx.channel(),
-                    "at max_connections; accepting pauses"
-                );
-                let pause = ctx.pause_reading();
-                ctx.spawn(vacancy, move |this, _, seat| {
-                    this.admit(child, Some(seat?));
-                    drop(pause);
-                    Ok(())
-                })?;
-            }
+        match self.take_seat() {
+            Ok(seat) => self.admit(ctx, child, seat),
+            // Another listener of the server has taken the last one.
+            Err(vacancy) => Self::pause_until(ctx, vacancy, Some(child)),
         }
-        Ok(())
     }
 }

@@ -146,8 +146,12 @@ impl<H> ServerBootstrap<H> {
     /// limit them. Zero fails the bind.
     ///
     /// At the limit accepting pauses, and it resumes when one closes. Meanwhile clients wait in the
-    /// [listen backlog](ChannelOption::ListenBacklog), in order. The first of them is accepted
-    /// already, as on io_uring is all that came in the same turn, but gets no handlers.
+    /// [listen backlog](ChannelOption::ListenBacklog), in order, where a drain resets them.
+    ///
+    /// The limit on handlers is exact. A few more sockets may be open, and wait without any: one
+    /// for each further [listener](Self::listener_per_loop), and on io_uring those that came in the
+    /// turn in which the limit was reached. [Lingering](ChannelOption::LingerTimeout) sockets do
+    /// not count either.
     pub fn max_connections(mut self, connections: usize) -> Self {
         self.settings.max_connections = Some(connections);
         self

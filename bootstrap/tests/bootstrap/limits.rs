@@ -5,6 +5,7 @@ use super::*;
 
 on_each_backend!(
     accepting_pauses_at_the_maximum_and_resumes_in_order,
+    those_past_the_maximum_stay_in_the_listen_backlog,
     the_listeners_of_all_loops_share_one_maximum,
     a_connection_that_fails_to_start_gives_its_place_back,
     a_drain_closes_those_who_wait_for_a_place,
@@ -33,6 +34,29 @@ fn accepting_pauses_at_the_maximum_and_resumes_in_order(backend: Backend) {
         assert_eq!(next(&site.children).peer_addr(), Some(client.local_addr().unwrap().into()));
         leaving = client;
     }
+}
+
+fn those_past_the_maximum_stay_in_the_listen_backlog(backend: Backend) {
+    let group = IoEventLoopGroup::new(backend, 1).unwrap();
+    let settle = || (0..2).for_each(|_| done(group.schedule(Duration::from_millis(2), || ())));
+    let listener = std::net::TcpListener::bind(ANY_PORT).unwrap();
+    let bootstrap = ServerBootstrap::with_group(&group).max_connections(1).child_handler(echo);
+    let server = done(bootstrap.adopt(listener.try_clone().unwrap()));
+    let first = dial(&server);
+    assert_echoes(&first);
+    settle();
+
+    let [second, rest @ ..] = [(); 4].map(|()| dial(&server));
+    drop(first);
+    assert_echoes(&second);
+    settle();
+    for client in &rest {
+        assert_eq!(listener.accept().unwrap().1, client.local_addr().unwrap());
+    }
+    // Once it has found its backlog empty, it waits for newcomers again.
+    drop(second);
+    settle();
+    assert_echoes(&dial(&server));
 }
 
 fn the_listeners_of_all_loops_share_one_maximum(backend: Backend) {

@@ -24,6 +24,7 @@ pub(super) struct UringEndpoint {
     pub(super) reading: Reading,
     pub(super) needs_reconciling: bool,
     /// The peer has outrun the owner, and so gets one buffer at a time until it falls behind.
+    /// For a listener: the mark of its backlog is in the inbox.
     pub(super) is_throttled: bool,
 
     pub(super) sending: Sending,

@@ -94,8 +94,7 @@ impl Io for UringIo {
     }
 
     fn want_input(&self, endpoint: &mut UringEndpoint, is_wanted: bool) {
-        endpoint.wants_input = is_wanted;
-        self.reactor.borrow_mut().reconcile_later(endpoint);
+        self.reactor.borrow_mut().want_input(endpoint, is_wanted);
     }
 
     #[inline]
@@ -109,7 +108,9 @@ impl Io for UringIo {
     }
 
     fn accept(&self, listener: &mut UringEndpoint) -> Input<(Socket, SockAddr)> {
-        match self.reactor.borrow_mut().take_arrival(listener) {
+        let reactor = &mut *self.reactor.borrow_mut();
+        match reactor.take_arrival(listener) {
+            Some(Arrival::Readable) => reactor.accept_directly(listener),
             // A multishot accept has nowhere to put the addresses.
             Some(Arrival::Connection(socket)) => {
                 peer_of(&socket).map_or(Input::Nothing, |peer| Input::Item((socket, peer)))
