@@ -36,7 +36,8 @@ impl Server {
     /// handler takes part. The loops run on, and so do other servers and the connections that
     /// handlers have made themselves. The future cannot be cancelled.
     ///
-    /// Shut the groups down afterwards: that waits for peers to acknowledge the last bytes.
+    /// Shut the groups down afterwards: that waits for peers to acknowledge the last bytes. Each
+    /// loop keeps the deadline itself, so one that is stuck holds the report up.
     ///
     /// ```
     /// use std::time::Duration;

@@ -20,6 +20,14 @@ on_each_backend!(
     a_handler_may_keep_the_event_and_say_goodbye,
     a_handler_that_keeps_the_eof_is_waited_for,
     the_deadline_cuts_only_what_is_busy,
+    #[cfg(target_os = "linux")]
+    a_client_whose_replies_wait_in_the_kernel_is_still_served,
+    #[cfg(target_os = "linux")]
+    a_closing_connection_has_finished_once_the_kernel_has_sent_all,
+    #[cfg(target_os = "linux")]
+    replies_that_never_leave_the_kernel_count_as_cut,
+    a_connection_that_is_ended_before_the_deadline_counts_as_cut,
+    a_reset_is_a_cut_only_if_it_leaves_bytes_unsent,
     a_client_that_never_rests_is_closed_between_two_requests,
     a_relay_waits_for_the_far_end,
 );
@@ -192,6 +200,89 @@ fn the_deadline_cuts_only_what_is_busy(backend: Backend) {
     assert_closed(&busy);
     let Some(CloseReason::Error(error)) = child.close_reason() else { panic!("not cut") };
     assert_names(&error, ErrorKind::TimedOut, &["drain"]);
+}
+
+/// More than a client with a small buffer takes, and less than the server's kernel does.
+#[cfg(target_os = "linux")]
+const IN_KERNEL: usize = 64 << 10;
+
+/// An echo server and its client, whose reply has left the channel but not the kernel.
+#[cfg(target_os = "linux")]
+fn with_reply_in_kernel(backend: Backend) -> (Site, TcpStream, Channel) {
+    let group = IoEventLoopGroup::new(backend, 1).unwrap();
+    let site = Site::on(group, |it| it.child_option(ChannelOption::SendBufferSize(1 << 20)), echo);
+    let client = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    client.set_recv_buffer_size(4096).unwrap();
+    client.set_read_timeout(Some(PATIENCE)).unwrap();
+    client.connect(&address(&site.server).into()).unwrap();
+    let (mut client, child) = (TcpStream::from(client), next(&site.children));
+    client.write_all(&[b'x'; IN_KERNEL]).unwrap();
+    eventually(|| site.group.next().metrics().bytes_out == IN_KERNEL as u64);
+    (site, client, child)
+}
+
+#[cfg(target_os = "linux")]
+fn a_client_whose_replies_wait_in_the_kernel_is_still_served(backend: Backend) {
+    let (site, mut client, child) = with_reply_in_kernel(backend);
+    let report = site.drain_past(&child);
+    client.write_all(b"more").unwrap();
+    assert_eq!(&rest(&client)[IN_KERNEL..], "more");
+    assert_eq!(counts(report), (1, 0));
+}
+
+#[cfg(target_os = "linux")]
+fn a_closing_connection_has_finished_once_the_kernel_has_sent_all(backend: Backend) {
+    let (site, client, child) = with_reply_in_kernel(backend);
+    let report = site.drain_past(&child);
+    child.close();
+    site.settle();
+    assert!(!report.is_done());
+    assert_eq!(rest(&client).len(), IN_KERNEL);
+    assert_eq!(counts(report), (1, 0));
+}
+
+#[cfg(target_os = "linux")]
+fn replies_that_never_leave_the_kernel_count_as_cut(backend: Backend) {
+    let (site, _client, _) = with_reply_in_kernel(backend);
+    assert_eq!(counts(site.server.drain(Duration::from_millis(20))), (0, 1));
+
+    // After the EOF nothing is read, so no event tells of the reset.
+    let (site, client, child) = with_reply_in_kernel(backend);
+    let report = site.drain_past(&child);
+    client.shutdown(Shutdown::Write).unwrap();
+    eventually(|| !child.is_active());
+    reset(client);
+    assert_eq!(counts(report), (0, 1));
+}
+
+fn a_connection_that_is_ended_before_the_deadline_counts_as_cut(backend: Backend) {
+    let endings: [fn(&Site, &Channel, &TcpStream); 3] = [
+        |_, child, _| _ = child.abort(),
+        |_, _, mut client| client.write_all(b" and far too long").unwrap(),
+        |site, _, _| _ = site.group.shutdown_gracefully(),
+    ];
+    for end in endings {
+        let site = Site::new(backend, |it| it.decoder(LineCodec::new().max_line_len(8)));
+        let (client, child) = site.accept("begun");
+        let report = site.drain_past(&child);
+        end(&site, &child, &client);
+        assert_eq!(counts(report), (0, 1));
+    }
+}
+
+fn reset(client: TcpStream) {
+    Socket::from(client).set_linger(Some(Duration::ZERO)).unwrap();
+}
+
+fn a_reset_is_a_cut_only_if_it_leaves_bytes_unsent(backend: Backend) {
+    for (reply, expected) in [(0, (1, 0)), (16 << 20, (0, 1))] {
+        let site = Site::new(backend, echo_lines);
+        let (client, child) = site.accept("begun");
+        child.writer::<Bytes>().write_and_flush(vec![b'x'; reply]).unwrap();
+        let report = site.drain_past(&child);
+        reset(client);
+        assert_eq!(counts(report), expected);
+    }
 }
 
 fn a_client_that_never_rests_is_closed_between_two_requests(backend: Backend) {

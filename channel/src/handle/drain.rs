@@ -19,15 +19,19 @@ impl Channel {
     /// [closes](Self::close), with [`CloseReason::Drained`], at the first moment at which:
     ///
     /// - no input waits, in the kernel or in the pipeline, and no decoder has part of a message;
-    /// - reading is not paused, and the peer is not behind with its own reading;
+    /// - reading is not paused, and the peer is not behind with its own reading, which on Linux
+    ///   includes what the kernel has yet to send;
     /// - no handler keeps the peer's EOF, or has a [`DrainHold`].
     ///
     /// So an idle channel closes at once, and a pipeline that answers from `channel_read` needs no
     /// code for this. A [linked](crate::link) channel passes an EOF to its partner at that moment,
     /// and closes when the far end has answered and closed.
     ///
-    /// A listener first accepts those who have connected already, on Linux, for up to 256 bursts. A
-    /// datagram channel waits only for its handlers.
+    /// What arrives from that moment on is not served. Without a decoder each read counts as a whole
+    /// request, so a stream that the peer has not ended is closed at its first lull.
+    ///
+    /// A listener first accepts those who have connected already, on Linux, for up to 256 bursts,
+    /// unless it is paused. A datagram channel waits only for its handlers.
     ///
     /// The future cannot be cancelled. It counts nothing for a channel that had closed already.
     pub fn drain(&self, timeout: Duration) -> PromiseFuture<DrainReport> {
@@ -77,9 +81,10 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DrainReport {
-    /// The channels that closed before the deadline, whichever side closed them.
+    /// The channels that sent all that was written to them and closed, whichever side began that.
     pub finished: usize,
-    /// The channels that were aborted at the deadline.
+    /// The others. The deadline ended them, or before it an error, a limit, an abort, their loop's
+    /// shutdown, or a reset that left bytes unsent.
     pub cut: usize,
 }
 

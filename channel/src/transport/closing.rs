@@ -117,6 +117,7 @@ impl LocalChannel {
     pub(super) fn output_drained(&self) {
         match self.lifecycle().phase() {
             Phase::Flushing if self.pending_datagram_bytes() > 0 => {}
+            Phase::Flushing if self.drain_waits_for_kernel() => {}
             Phase::Flushing => self.close_socket(self.linger_timeout()),
             Phase::Active if !self.writing.has_sent_fin.replace(true) => {
                 let sent_fin = self.backend().shutdown(self.key.get(), Shutdown::Write);
@@ -163,6 +164,7 @@ impl LocalChannel {
         self.cancel_timer(self.peek_rare(|rare| rare.accept_retry.take()));
         self.remove_socket_file();
         self.close_account();
+        self.note_what_the_drain_leaves();
         let connect_promise = self.stop_connecting();
         let closed = self.backend().close(self.key.get(), linger);
         if let Some(promise) = connect_promise {

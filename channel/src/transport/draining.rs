@@ -1,13 +1,15 @@
 //! Closing a channel at the first moment at which that loses no request.
 //!
-//! Nothing polls. Whatever can make a channel busy has the drain reviewed when it ends: a read
-//! burst, a pause, a blocked send, a hold, and an event that a handler kept.
+//! Whatever can make a channel busy has the drain reviewed when it ends: a read burst, a pause, a
+//! blocked send, a hold, and an event that a handler kept. Only the kernel's queue of unsent bytes
+//! empties without an event, and so is polled.
 
 use std::mem;
 use std::time::Duration;
 
 use nioxide_event_loop::executor::{Promise, TimerId};
-use nioxide_event_loop::{Error, ErrorKind};
+use nioxide_event_loop::{Error, ErrorKind, seam};
+use socket2::Socket;
 
 use super::LocalChannel;
 use crate::pipeline::Event;
@@ -16,6 +18,9 @@ use crate::{CloseReason, DrainReport, ReadPause};
 /// A listener takes in those who have connected already, since closing would reset them. At 16
 /// for each burst that is a full backlog, and yet a flood cannot keep it open.
 const LAST_ACCEPT_BURSTS: u16 = 256;
+/// The wait between two looks at the kernel's queue doubles, so that many slow peers cost little.
+const SHORTEST_WAIT: Duration = Duration::from_millis(1);
+const LONGEST_WAIT: Duration = Duration::from_millis(128);
 
 #[derive(Default)]
 pub(super) struct Drain {
@@ -23,7 +28,9 @@ pub(super) struct Drain {
     callers: Vec<(Promise<DrainReport>, Option<TimerId>)>,
     has_reached_tail: bool,
     is_review_queued: bool,
-    was_cut: bool,
+    has_left_bytes: bool,
+    next_look: Option<TimerId>,
+    last_wait: Duration,
     accept_bursts: u16,
     /// Keeps further input from a linked channel that has been told of its end.
     pause: Option<ReadPause>,
@@ -123,14 +130,41 @@ impl LocalChannel {
 
     fn is_mid_exchange(&self) -> bool {
         let is_eof_kept = self.reading.has_eof.get() && !self.lifecycle().is_input_ended();
-        let is_backed_up =
-            self.writing.is_announced_unwritable.get() && self.writing.is_send_pending.get();
+        let is_backed_up = self.writing.is_send_pending.get()
+            && (self.writing.is_announced_unwritable.get() || self.has_account());
         is_eof_kept
             || is_backed_up
             || !self.may_deliver()
             || self.holds_input()
             || self.chain.is_mid_message()
+            || self.drain_waits_for_kernel()
             || self.backend().has_input(self.key.get())
+    }
+
+    /// Whether there is a drain, and the kernel has bytes for which the peer has yet to make room.
+    /// Such a peer may well send again, and after a close that would destroy them.
+    pub(super) fn drain_waits_for_kernel(&self) -> bool {
+        // A connection that was reset has no peer, and its count stands still.
+        let has_peer = || self.ask_socket(Socket::peer_addr).is_ok();
+        if !(self.has_drain() && self.has_unsent_in_kernel() && has_peer()) {
+            return false;
+        }
+        self.with_drain(|drain| {
+            if drain.next_look.is_none() {
+                drain.last_wait = (drain.last_wait * 2).clamp(SHORTEST_WAIT, LONGEST_WAIT);
+                drain.next_look = self.schedule(drain.last_wait, Self::look_at_kernel_again);
+            }
+            drain.next_look.is_some()
+        }) == Some(true)
+    }
+
+    fn look_at_kernel_again(&self) {
+        self.with_drain(|drain| drain.next_look = None);
+        if self.lifecycle().is_closing() { self.send() } else { self.review_drain() }
+    }
+
+    fn has_unsent_in_kernel(&self) -> bool {
+        self.ask_socket(|socket| Ok(seam::has_unsent(socket))).unwrap_or(false)
     }
 
     fn takes_another_accept_burst(&self) -> bool {
@@ -144,24 +178,46 @@ impl LocalChannel {
     }
 
     fn cut_drain(&self, timeout: Duration) {
-        if self.lifecycle().is_closed() {
-            return;
-        }
-        self.with_drain(|drain| drain.was_cut = true);
         let message = format!("still busy at the drain's deadline, after {timeout:?}");
         self.abort(CloseReason::Error(Error::new(ErrorKind::TimedOut, message)));
+    }
+
+    /// The socket is about to close.
+    pub(super) fn note_what_the_drain_leaves(&self) {
+        if self.has_drain() {
+            let has_left_bytes = self.writing.backlog.borrow().unsent() > 0
+                || self.pending_datagram_bytes() > 0
+                || self.has_unsent_in_kernel();
+            self.with_drain(|drain| drain.has_left_bytes = has_left_bytes);
+        }
     }
 
     /// The socket has closed.
     pub(super) fn conclude_drain(&self) {
         let Some(drain) = self.peek_rare(|rare| rare.drain.take()) else { return };
+        self.cancel_timer(drain.next_look);
+        let was_cut = drain.has_left_bytes || self.handle.close_reason().is_some_and(cuts_short);
         for (promise, deadline) in drain.callers {
             self.cancel_timer(deadline);
-            promise.try_complete(Ok(DrainReport::of_one(drain.was_cut)));
+            promise.try_complete(Ok(DrainReport::of_one(was_cut)));
         }
+    }
+
+    fn has_drain(&self) -> bool {
+        self.with_drain(|_| ()).is_some()
     }
 
     fn with_drain<T>(&self, visit: impl FnOnce(&mut Drain) -> T) -> Option<T> {
         self.peek_rare(|rare| rare.drain.as_deref_mut().map(visit))
+    }
+}
+
+/// Whether a close for `reason` may have cost a peer the answer that it was waiting for.
+fn cuts_short(reason: CloseReason) -> bool {
+    match reason {
+        CloseReason::Local | CloseReason::Peer | CloseReason::Drained => false,
+        CloseReason::Aborted | CloseReason::Shutdown => true,
+        // Many a peer that has what it came for leaves with a reset.
+        CloseReason::Error(error) => error.kind() != ErrorKind::Io,
     }
 }

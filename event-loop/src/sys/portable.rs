@@ -28,6 +28,12 @@ pub(crate) fn unacknowledged(_: &Socket) -> Option<usize> {
     None
 }
 
+/// Whether the kernel has taken bytes for a TCP socket that it has not sent even once. False where
+/// the platform does not tell.
+pub fn has_unsent(_: &Socket) -> bool {
+    false
+}
+
 /// The user, the group and the process at the other end of a Unix socket.
 pub fn peer_credentials(_: &Socket) -> io::Result<(u32, u32, Option<u32>)> {
     Err(io::ErrorKind::Unsupported.into())

@@ -29,6 +29,7 @@ pub(crate) enum Why {
     Local,
     Peer,
     Aborted,
+    Drained,
     Shutdown,
     Failed(ErrorKind),
 }
@@ -162,6 +163,7 @@ impl From<CloseReason> for Why {
             CloseReason::Local => Self::Local,
             CloseReason::Peer => Self::Peer,
             CloseReason::Aborted => Self::Aborted,
+            CloseReason::Drained => Self::Drained,
             CloseReason::Shutdown => Self::Shutdown,
             CloseReason::Error(error) => Self::Failed(error.kind()),
             other => panic!("an unknown reason: {other:?}"),

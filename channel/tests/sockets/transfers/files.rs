@@ -127,8 +127,11 @@ on_every_transport!(
                 let (_, futures) = start_large(fx, &it);
                 end(&it);
                 fx.settle();
-                it.peer.expect_last([&*pattern(LARGE), b"behind"].concat());
+                it.peer.expect([&*pattern(LARGE), b"behind"].concat());
                 futures.into_iter().for_each(done);
+                // A drain learns by a timer that the kernel has sent everything.
+                fx.advance(Duration::from_secs(1));
+                it.peer.expect_eof();
                 done(it.channel.closed());
             }
         }
