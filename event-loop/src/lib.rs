@@ -74,6 +74,8 @@
 //! 5 MiB of them, and an idle socket costs it 64 bytes or less. On io_uring it keeps at most 10 MiB
 //! besides [those that the kernel reads into](EventLoopGroupBuilder::max_receive_buffers).
 
+#![deny(unsafe_code)]
+
 mod backend;
 mod budget;
 mod buffer_pool;
@@ -89,9 +91,12 @@ pub mod seam;
 mod settings;
 mod sockets;
 mod sync;
+#[allow(unsafe_code)]
 mod sys;
 #[cfg_attr(not(all(feature = "io-uring", target_os = "linux")), path = "no_uring.rs")]
+#[allow(unsafe_code)]
 mod uring;
+mod waker;
 
 pub use mio;
 pub use nioxide_executor_core as executor;

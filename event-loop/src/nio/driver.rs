@@ -8,9 +8,9 @@ use mio::Waker;
 use nioxide_executor_core::{IoDriver, log_in};
 
 use super::io::NioBackend;
-use super::replaceable_waker::Signal;
 use super::{SelectStrategy, Turn};
 use crate::current::{self, CurrentLoop};
+use crate::waker::Signal;
 use crate::{Error, EventLoopHandle, Result, Select};
 
 thread_local! {

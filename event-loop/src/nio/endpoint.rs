@@ -80,6 +80,7 @@ impl NioEndpoint {
 
     /// Reads once into the empty `block`. Zero bytes are the end of the stream.
     #[inline]
+    #[allow(unsafe_code)]
     pub(super) fn receive(&mut self, block: &mut BytesMut) -> Poll<io::Result<usize>> {
         let room = block.capacity() - block.len();
         let result = self.attempt(|socket| sys::recv(socket, block.spare_capacity_mut()));

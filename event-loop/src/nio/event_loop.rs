@@ -7,13 +7,13 @@ use nioxide_executor_core::unwind;
 
 use super::driver::{self, NioDriver};
 use super::io::{NioBackend, NioIo};
-use super::open_waker::OpenWaker;
 use super::poller::Poller;
 use super::{NioTask, NioTaskHandle};
 use crate::budget::Ledger;
 use crate::event_loop::delegate_to_handle;
 use crate::settings::Settings;
 use crate::sockets::shut_down;
+use crate::waker::OpenWaker;
 use crate::{
     Backend, Error, ErrorKind, EventExecutor, EventLoopHandle, ExecutorBuilder, PromiseFuture,
     Result,

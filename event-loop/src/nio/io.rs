@@ -14,7 +14,6 @@ use socket2::{SockAddr, Socket};
 
 use super::NioSettings;
 use super::endpoint::NioEndpoint;
-use super::open_waker::OpenWaker;
 use super::poller::Poller;
 use super::task_entry::TaskEntry;
 use crate::buffer_pool::BufferPool;
@@ -22,6 +21,7 @@ use crate::outgoing::{Outgoing, Unsent};
 use crate::seam::{SocketKey, SocketKind};
 use crate::sockets::{Entry, Input, Io, SendProgress, Sockets, Table, index};
 use crate::sys;
+use crate::waker::OpenWaker;
 
 /// Twice 64 KiB, so that a message of that size is a short read and needs no second call.
 const LANDING_SIZE: usize = 128 * 1024;

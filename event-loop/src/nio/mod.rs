@@ -8,10 +8,8 @@ mod endpoint;
 mod event_loop;
 mod group;
 mod io;
-pub(crate) mod open_waker;
 mod poller;
 mod rebuild;
-pub(crate) mod replaceable_waker;
 mod selector;
 mod settings;
 mod strategy;
@@ -19,20 +17,11 @@ mod task;
 mod task_entry;
 mod task_handle;
 
-use nioxide_executor_core::DriverWaker;
-
 pub use self::event_loop::NioEventLoop;
 pub(crate) use self::event_loop::open;
 pub use self::group::NioEventLoopGroup;
-use self::replaceable_waker::{ReplaceableWaker, Signal};
 pub use self::selector::{Selector, SelectorProvider};
 pub(crate) use self::settings::NioSettings;
 pub use self::strategy::{SelectStrategy, Turn};
 pub use self::task::{AfterReady, NioTask, Ready};
 pub use self::task_handle::NioTaskHandle;
-
-impl<S: Signal + Send> DriverWaker for ReplaceableWaker<S> {
-    fn wake(&self) {
-        ReplaceableWaker::wake(self);
-    }
-}

@@ -11,7 +11,7 @@ use rustix::event::{EventfdFlags, eventfd};
 
 use super::io::UringBackend;
 use crate::current::{self, CurrentLoop};
-use crate::nio::replaceable_waker::Signal;
+use crate::waker::Signal;
 use crate::{Error, ErrorKind, EventLoopHandle, Result};
 
 /// Closing takes a turn or two. This only keeps a faulty kernel from holding the loop for ever.

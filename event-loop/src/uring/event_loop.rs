@@ -8,8 +8,8 @@ use super::io::{UringBackend, UringIo};
 use super::ring::DormantRing;
 use crate::budget::Ledger;
 use crate::event_loop::delegate_to_handle;
-use crate::nio::open_waker::OpenWaker;
 use crate::settings::Settings;
+use crate::waker::OpenWaker;
 use crate::{
     Backend, Error, ErrorKind, EventLoopGroupBuilder, EventLoopHandle, ExecutorBuilder,
     MultithreadEventLoopGroup, Result,

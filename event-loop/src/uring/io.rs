@@ -15,11 +15,11 @@ use super::driver::Doorbell;
 use super::endpoint::UringEndpoint;
 use super::inbox::Arrivals;
 use super::ring::{Arrival, Repeat, Ring};
-use crate::nio::open_waker::OpenWaker;
 use crate::outgoing::{Outgoing, Unsent};
 use crate::seam::{SendCall, SocketKey, SocketKind};
 use crate::sockets::{Endpoint, Input, Io, SendProgress, Sockets, index};
 use crate::sys;
+use crate::waker::OpenWaker;
 
 pub(super) type UringBackend = Sockets<UringIo>;
 

@@ -15,9 +15,8 @@ use super::driver::Doorbell;
 use super::io::{UringBackend, UringIo};
 use super::ring::DormantRing;
 use crate::Error;
-use crate::nio::open_waker::OpenWaker;
-use crate::nio::replaceable_waker::Signal;
 use crate::seam::{SendBatch, SocketBackend, SocketKind, SocketOwner};
+use crate::waker::{OpenWaker, Signal};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// More than both queues hold.

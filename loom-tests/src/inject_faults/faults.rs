@@ -149,7 +149,7 @@ pub(crate) const FAULTS: &[Fault] = &[
     },
     Fault {
         what: "a rebuild does not signal the new selector",
-        file: "event-loop/src/nio/replaceable_waker.rs",
+        file: "event-loop/src/waker/replaceable.rs",
         function: "replace",
         from: "self.wake();",
         to: "",

@@ -6,7 +6,7 @@ pub(crate) mod flow;
 pub(crate) mod lifecycle;
 #[path = "../../../executor-core/src/watchdog/presence.rs"]
 pub(crate) mod presence;
-#[path = "../../../event-loop/src/nio/replaceable_waker.rs"]
+#[path = "../../../event-loop/src/waker/replaceable.rs"]
 pub(crate) mod replaceable_waker;
 #[allow(clippy::useless_conversion, reason = "here an `Address` is a `SocketAddr`")]
 #[path = "../../../bootstrap/src/resolver.rs"]

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::replaceable_waker::{ReplaceableWaker, Signal};
+use super::replaceable::{ReplaceableWaker, Signal};
 
 /// Closes the waker when it is dropped, be that with the running loop or with one that never got
 /// a thread. Handles keep the waker itself, but not its descriptor.
