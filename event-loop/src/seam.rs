@@ -21,7 +21,7 @@ use socket2::{SockAddr, Socket};
 
 pub use crate::budget::{Account, Debtor};
 pub use crate::sys::datagram::disconnect;
-pub use crate::sys::{has_unsent, peer_credentials, send_file};
+pub use crate::sys::{peer_credentials, send_file, unsent};
 
 /// The back end of the loop that the calling thread is running.
 ///

@@ -23,6 +23,8 @@ on_each_backend!(
     #[cfg(target_os = "linux")]
     a_client_whose_replies_wait_in_the_kernel_is_still_served,
     #[cfg(target_os = "linux")]
+    a_client_that_is_always_a_reply_behind_does_not_outlast_the_drain,
+    #[cfg(target_os = "linux")]
     a_closing_connection_has_finished_once_the_kernel_has_sent_all,
     #[cfg(target_os = "linux")]
     replies_that_never_leave_the_kernel_count_as_cut,
@@ -227,6 +229,18 @@ fn a_client_whose_replies_wait_in_the_kernel_is_still_served(backend: Backend) {
     let report = site.drain_past(&child);
     client.write_all(b"more").unwrap();
     assert_eq!(&rest(&client)[IN_KERNEL..], "more");
+    assert_eq!(counts(report), (1, 0));
+}
+
+#[cfg(target_os = "linux")]
+fn a_client_that_is_always_a_reply_behind_does_not_outlast_the_drain(backend: Backend) {
+    let (site, mut client, child) = with_reply_in_kernel(backend);
+    let report = site.drain_past(&child);
+    client.write_all(&[b'y'; IN_KERNEL]).unwrap();
+    eventually(|| site.group.next().metrics().bytes_out == 2 * IN_KERNEL as u64);
+    client.read_exact(&mut [0; IN_KERNEL]).unwrap();
+    eventually(|| !child.is_active());
+    assert_eq!(rest(&client).len(), IN_KERNEL);
     assert_eq!(counts(report), (1, 0));
 }
 

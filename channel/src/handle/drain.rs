@@ -20,7 +20,7 @@ impl Channel {
     ///
     /// - no input waits, in the kernel or in the pipeline, and no decoder has part of a message;
     /// - reading is not paused, and the peer is not behind with its own reading, which on Linux
-    ///   includes what the kernel has yet to send;
+    ///   includes what the drain first found unsent in the kernel;
     /// - no handler keeps the peer's EOF, or has a [`DrainHold`].
     ///
     /// So an idle channel closes at once, and a pipeline that answers from `channel_read` needs no

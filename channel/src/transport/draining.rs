@@ -29,6 +29,7 @@ pub(super) struct Drain {
     has_reached_tail: bool,
     is_review_queued: bool,
     has_left_bytes: bool,
+    taken_at_first_lull: Option<u64>,
     next_look: Option<TimerId>,
     last_wait: Duration,
     accept_bursts: u16,
@@ -132,13 +133,25 @@ impl LocalChannel {
         let is_eof_kept = self.reading.has_eof.get() && !self.lifecycle().is_input_ended();
         let is_backed_up = self.writing.is_send_pending.get()
             && (self.writing.is_announced_unwritable.get() || self.has_account());
+        let has_input = || self.backend().has_input(self.key.get());
         is_eof_kept
             || is_backed_up
             || !self.may_deliver()
             || self.holds_input()
             || self.chain.is_mid_message()
-            || self.drain_waits_for_kernel()
-            || self.backend().has_input(self.key.get())
+            || has_input()
+            || self.is_behind_in_kernel()
+            // Again, as the peer may have caught up and sent more between the last two questions.
+            || has_input()
+    }
+
+    /// Only what the kernel had taken at the first lull counts. Otherwise a peer that keeps asking
+    /// for large replies would never be seen at rest.
+    fn is_behind_in_kernel(&self) -> bool {
+        let taken = self.writing.bytes_sent.get();
+        let awaited = self.with_drain(|drain| *drain.taken_at_first_lull.get_or_insert(taken));
+        let sent = taken.saturating_sub(self.unsent_in_kernel() as u64);
+        Some(sent) < awaited && self.drain_waits_for_kernel()
     }
 
     /// Whether there is a drain, and the kernel has bytes for which the peer has yet to make room.
@@ -146,7 +159,7 @@ impl LocalChannel {
     pub(super) fn drain_waits_for_kernel(&self) -> bool {
         // A connection that was reset has no peer, and its count stands still.
         let has_peer = || self.ask_socket(Socket::peer_addr).is_ok();
-        if !(self.has_drain() && self.has_unsent_in_kernel() && has_peer()) {
+        if !(self.has_drain() && self.unsent_in_kernel() > 0 && has_peer()) {
             return false;
         }
         self.with_drain(|drain| {
@@ -163,8 +176,8 @@ impl LocalChannel {
         if self.lifecycle().is_closing() { self.send() } else { self.review_drain() }
     }
 
-    fn has_unsent_in_kernel(&self) -> bool {
-        self.ask_socket(|socket| Ok(seam::has_unsent(socket))).unwrap_or(false)
+    fn unsent_in_kernel(&self) -> usize {
+        self.ask_socket(|socket| Ok(seam::unsent(socket))).unwrap_or(0)
     }
 
     fn takes_another_accept_burst(&self) -> bool {
@@ -187,7 +200,7 @@ impl LocalChannel {
         if self.has_drain() {
             let has_left_bytes = self.writing.backlog.borrow().unsent() > 0
                 || self.pending_datagram_bytes() > 0
-                || self.has_unsent_in_kernel();
+                || self.unsent_in_kernel() > 0;
             self.with_drain(|drain| drain.has_left_bytes = has_left_bytes);
         }
     }

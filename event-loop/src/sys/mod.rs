@@ -21,7 +21,7 @@ pub(crate) use self::platform::{
     Alarm, SOCKET_INTEREST, accept, allowed_cores, has_connection_waiting, pin_thread, recv,
     unacknowledged,
 };
-pub use self::platform::{has_unsent, peer_credentials, send_file};
+pub use self::platform::{peer_credentials, send_file, unsent};
 pub(crate) use self::stream::{finish_connect, send_batch, send_chunk};
 
 /// Whether a short TCP read or write is followed by a new event, just as `WouldBlock` is. True of

@@ -28,10 +28,10 @@ pub(crate) fn unacknowledged(_: &Socket) -> Option<usize> {
     None
 }
 
-/// Whether the kernel has taken bytes for a TCP socket that it has not sent even once. False where
-/// the platform does not tell.
-pub fn has_unsent(_: &Socket) -> bool {
-    false
+/// How many of a TCP socket's bytes the kernel has taken and not sent even once. Zero where the
+/// platform does not tell.
+pub fn unsent(_: &Socket) -> usize {
+    0
 }
 
 /// The user, the group and the process at the other end of a Unix socket.

@@ -11,4 +11,4 @@ pub use self::file::send_file;
 pub(crate) use self::socket::{
     SOCKET_INTEREST, accept, has_connection_waiting, recv, send, unacknowledged,
 };
-pub use self::socket::{has_unsent, peer_credentials};
+pub use self::socket::{peer_credentials, unsent};

@@ -43,13 +43,13 @@ pub(crate) fn unacknowledged(socket: &Socket) -> Option<usize> {
     usize::try_from(bytes).ok().filter(|_| status == 0)
 }
 
-/// Whether the kernel has taken bytes for a TCP socket that it has not sent even once. False where
-/// the platform does not tell.
-pub fn has_unsent(socket: &Socket) -> bool {
+/// How many of a TCP socket's bytes the kernel has taken and not sent even once. Zero where the
+/// platform does not tell.
+pub fn unsent(socket: &Socket) -> usize {
     let mut bytes: c_int = 0;
     // SAFETY: the descriptor is open while it is borrowed, and this request writes one `int`.
     let status = unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCOUTQNSD as _, &raw mut bytes) };
-    status == 0 && bytes > 0
+    usize::try_from(bytes).ok().filter(|_| status == 0).unwrap_or(0)
 }
 
 /// The user, the group and the process at the other end of a Unix socket.
