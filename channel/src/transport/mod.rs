@@ -39,12 +39,12 @@ pub use channel_unsafe::ChannelUnsafe;
 pub(crate) use host::{Host, Observer};
 use nioxide_event_loop::executor::{EventExecutor, LocalExecutor, TimerId, log_in, unwind};
 use nioxide_event_loop::seam::{Account, SocketBackend, SocketKey};
-use nioxide_event_loop::{Error, Result};
+use nioxide_event_loop::{Error, ErrorKind, Result};
 pub use writing::UnwritableHold;
 pub(crate) use writing::backlog_error;
 
 use crate::handle::{Kind, Lifecycle};
-use crate::pipeline::{AnyOutlet, Chain, Event, MessageType, Operation, Outlet};
+use crate::pipeline::{AnyOutlet, Chain, Event, MessageType, Operation, Outlet, is_about_input};
 use crate::rarely::Rarely;
 use crate::settings::Settings;
 use crate::unix::SocketFile;
@@ -212,8 +212,17 @@ impl LocalChannel {
         let is_unattended = promise.is_unattended();
         promise.complete(Err(error.clone()));
         if is_unattended {
-            self.fire(Event::Error(error));
+            self.fire(Event::Error(self.as_output_error(error)));
         }
+    }
+
+    /// Stages hold an error about the input back until their replies are out. After a failed write
+    /// that would leave a gap in the stream, so its error must not look like one.
+    fn as_output_error(&self, error: Error) -> Error {
+        if is_about_input(&error) && self.is_stream() && self.handle.is_active() {
+            return Error::with_source(ErrorKind::InvalidInput, "a handler refused a write", error);
+        }
+        error
     }
 
     fn settle(&self, promise: ChannelPromise, outcome: Result<()>) {

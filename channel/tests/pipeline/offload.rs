@@ -38,7 +38,8 @@ impl Pools {
         let (groups, done) = (self.groups.clone(), self.done.clone());
         let settings = |it| options.iter().copied().fold(it, ChannelBuilder::option);
         EmbeddedChannel::with_settings(settings, |pipeline| {
-            pipeline.codec(Lines).on_read(move |ctx, line| {
+            let picky = Picky(ErrorKind::LimitExceeded);
+            pipeline.codec(Lines).outbound(picky).on_read(move |ctx, line| {
                 line.split(' ').map(str::to_owned).try_for_each(|word| {
                     let (group, done) = (&groups[usize::from(word.starts_with('1'))], done.clone());
                     let work = move || {
@@ -171,6 +172,16 @@ fn a_bad_request_closes_after_the_results_before_it() {
     assert_eq!(channel.read_outbound(), "0A\n");
     assert!(channel.is_outbound_ended());
     assert!(pools.run(0).is_empty());
+}
+
+#[test]
+fn no_result_takes_the_place_of_one_that_cannot_be_written() {
+    let pools = Pools::new();
+    let channel = pools.channel(&[]);
+    channel.write_inbound("0a 0b? 0c\n");
+    assert_mentions(channel.expect_error(|_| pools.run(0)), &["no questions"]);
+    assert_eq!(channel.read_outbound(), "0A\n");
+    assert!(channel.is_outbound_ended());
 }
 
 #[test]

@@ -264,26 +264,6 @@ fn replies_that_wait_for_the_peer_learn_that_another_has_ended_the_output() {
 
 #[test]
 fn no_reply_takes_the_place_of_one_that_cannot_be_encoded() {
-    struct Picky(ErrorKind);
-
-    impl OutboundHandler for Picky {
-        type Write = String;
-        type Out = String;
-
-        fn write(
-            &mut self,
-            ctx: &mut OutboundContext<Self>,
-            line: String,
-            promise: ChannelPromise,
-        ) -> Result<()> {
-            if line.ends_with('!') {
-                return Err(Error::new(self.0, "too loud"));
-            }
-            ctx.forward_write(line, promise);
-            Ok(())
-        }
-    }
-
     for kind in [ErrorKind::InvalidInput, ErrorKind::LimitExceeded] {
         for (closes_on_error, replies) in [(true, "1a\n"), (false, "1a\n0c\n2d\n")] {
             let settings =
@@ -295,8 +275,8 @@ fn no_reply_takes_the_place_of_one_that_cannot_be_encoded() {
                     Begun::default(),
                 )
             });
-            channel.write_inbound("1a\n0b!\n0c\n2d\n");
-            assert_eq!(channel.expect_error(|it| it.advance_time(SECOND)).kind(), kind);
+            channel.write_inbound("1a\n0b?\n0c\n2d\n");
+            assert_mentions(channel.expect_error(|it| it.advance_time(SECOND)), &["no questions"]);
             assert_eq!(after(&channel, 1), replies);
             assert_eq!(channel.is_outbound_ended(), closes_on_error);
         }

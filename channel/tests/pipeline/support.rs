@@ -35,6 +35,27 @@ impl Encoder for Lines {
     }
 }
 
+/// Refuses to write a line that ends in `?`, with an error of this kind.
+pub(crate) struct Picky(pub(crate) ErrorKind);
+
+impl OutboundHandler for Picky {
+    type Write = String;
+    type Out = String;
+
+    fn write(
+        &mut self,
+        ctx: &mut OutboundContext<Self>,
+        line: String,
+        promise: ChannelPromise,
+    ) -> Result<()> {
+        if line.ends_with('?') {
+            return Err(Error::new(self.0, "no questions"));
+        }
+        ctx.forward_write(line, promise);
+        Ok(())
+    }
+}
+
 /// Frames of a fixed length.
 pub(crate) struct Fixed(pub(crate) usize);
 

@@ -183,7 +183,7 @@ where
         {
             self.end(ctx, ending);
         }
-        if self.has_closed || self.has_room() && self.endings.is_empty() && !self.awaits_event {
+        if self.has_closed || self.has_room() && self.endings.is_empty() {
             self.pause = None;
         } else if self.pause.is_none() {
             self.pause = Some(ctx.pause_reading());
@@ -291,8 +291,7 @@ where
 
     fn exception_caught(&mut self, ctx: &mut Context<Self>, error: Error) -> Result<()> {
         // A bad request costs the good ones before it nothing, however the input was split.
-        // While an event is awaited reading is paused, so an error of any kind is a write's.
-        if is_about_input(&error) && !self.awaits_event {
+        if is_about_input(&error) {
             self.end_after_replies(ctx, Ending::Error(error));
         } else {
             ctx.fire_exception_caught(error);
