@@ -75,6 +75,10 @@ pub trait Decoder: 'static {
 ///
 /// It writes straight into the tail of the channel's outbound buffer, so many small messages make
 /// one block and one system call.
+///
+/// Encoders stack: an earlier stage, such as a framing codec, gets each message as one write. Only
+/// those that [leave bytes unchanged](crate::OutboundHandler::LEAVES_BYTES_UNCHANGED) may get a large
+/// one in pieces, which saves a copy.
 pub trait Encoder: 'static {
     /// What it takes.
     type Message: 'static;

@@ -112,6 +112,19 @@ impl EncodeBuffer {
         }
     }
 
+    #[inline]
+    pub(crate) fn is_in_pieces(&self) -> bool {
+        self.chunks.len() + usize::from(!self.tail.is_empty()) > 1
+    }
+
+    /// Copies all that it holds into one chunk.
+    pub(crate) fn join(&mut self) {
+        self.seal_tail();
+        let mut whole = Vec::with_capacity(self.len);
+        self.chunks.drain(..).for_each(|chunk| whole.extend_from_slice(&chunk));
+        self.chunks.push_back(whole.into());
+    }
+
     /// Takes the first chunk.
     pub(crate) fn pop_chunk(&mut self) -> Option<Bytes> {
         self.seal_tail();

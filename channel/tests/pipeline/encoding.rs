@@ -72,6 +72,18 @@ fn encoders_stack() {
 }
 
 #[test]
+fn an_earlier_encoder_gets_a_message_of_any_size_whole() {
+    for middle in [|p| p, |p: Pipeline| p.outbound(Batching::default())] {
+        let channel = EmbeddedChannel::new(|p| middle(p.encoder(Brackets)).encoder(Brackets));
+        for len in [0, 1024, 1025, 70_000, 1] {
+            let body = "x".repeat(len);
+            assert_succeeded(&channel.write_outbound(body.clone()));
+            assert_eq!(channel.read_outbound(), format!("[[{body}]]"));
+        }
+    }
+}
+
+#[test]
 fn a_promise_succeeds_only_when_its_bytes_have_been_sent() {
     let channel = EmbeddedChannel::new(|p| p.outbound(Batching::default()).encoder(Lines));
     channel.set_peer_reading(false);

@@ -203,6 +203,12 @@ impl<H, Next: 'static> HandlerContext<'_, H, Next, Bytes> {
         }
         channel.with_scratch(|output| {
             encode(output)?;
+            // A stage that looks at the bytes may take each write for a message, as a framer does.
+            if output.is_in_pieces()
+                && !channel.chain.leaves_bytes_unchanged_before(self.place.base.id)
+            {
+                output.join();
+            }
             // Each chunk looks the next stage up anew, since the one before may have led to an edit.
             let mut chunk = output.pop_chunk().unwrap_or_default();
             while let Some(next) = output.pop_chunk() {

@@ -59,8 +59,8 @@ impl LocalChannel {
 }
 
 impl Chain {
-    pub(super) fn leaves_bytes_unchanged_before(&self, gate: StageId) -> bool {
-        let mut earlier = self.stages().take_while(|stage| stage.base().id != gate);
+    pub(crate) fn leaves_bytes_unchanged_before(&self, writer: StageId) -> bool {
+        let mut earlier = self.stages().take_while(|stage| stage.base().id != writer);
         earlier.all(|stage| stage.ports().leaves_bytes_unchanged)
     }
 
