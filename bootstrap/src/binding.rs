@@ -4,8 +4,8 @@ use std::vec;
 
 use nioxide_channel::executor::{Promise, PromiseCombiner};
 use nioxide_channel::{
-    Address, Channel, ChannelFuture, Error, ErrorKind, EventExecutor, EventLoopHandle,
-    PromiseFuture,
+    Address, Channel, ChannelConfig, ChannelFuture, Error, ErrorKind, EventExecutor,
+    EventLoopHandle, PromiseFuture,
 };
 
 use crate::Endpoint;
@@ -17,13 +17,25 @@ pub(crate) struct Binding<T: 'static> {
     started: T,
     promise: Promise<T>,
     first_failure: Option<Error>,
+    child_options: ChannelConfig,
 }
 
 impl<T: Clone + Send + 'static> Binding<T> {
     pub(crate) fn new(channels: Vec<Channel>, started: T, event_loop: &EventLoopHandle) -> Self {
         let ((promise, _), cancelled) = (event_loop.new_promise(), channels.clone());
         promise.on_cancel(move || close_all(&cancelled));
-        Self { channels, started, promise, first_failure: None }
+        Self {
+            channels,
+            started,
+            promise,
+            first_failure: None,
+            child_options: ChannelConfig::new(),
+        }
+    }
+
+    /// Passes over an address whose connections would all refuse one of `child_options`.
+    pub(crate) fn for_children_with(self, child_options: ChannelConfig) -> Self {
+        Self { child_options, ..self }
     }
 
     /// Binds to the first of `addresses`, which are those of `endpoint`, that works.
@@ -56,7 +68,11 @@ impl<T: Clone + Send + 'static> Binding<T> {
         let Some(address) = untried.next() else {
             return self.first_failure.take().map_or((), |error| self.fail(error));
         };
-        self.channels[0].bind(address.clone()).add_listener(move |outcome| match outcome {
+        let bound = match self.child_options.check_for_children(&address) {
+            Ok(()) => self.channels[0].bind(address.clone()),
+            Err(error) => PromiseFuture::ready(Err(error)),
+        };
+        bound.add_listener(move |outcome| match outcome {
             Ok(()) => self.bind_the_others(address),
             Err(error) => {
                 self.first_failure.get_or_insert(error);

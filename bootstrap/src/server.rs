@@ -5,9 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use nioxide_channel::{
-    Accepted, AttributeKey, Channel, ChannelBuilder, ChannelInitializer, ChannelOption, Error,
-    ErrorKind, EventLoopGroup, EventLoopGroupHandle, EventLoopHandle, IntoPipeline, Pipeline,
-    PromiseFuture, RegisterChannel, Result,
+    Accepted, AttributeKey, Channel, ChannelBuilder, ChannelConfig, ChannelInitializer,
+    ChannelOption, Error, ErrorKind, EventLoopGroup, EventLoopGroupHandle, EventLoopHandle,
+    IntoPipeline, Pipeline, PromiseFuture, RegisterChannel, Result,
 };
 
 use crate::binding::Binding;
@@ -99,7 +99,7 @@ impl<H> ServerBootstrap<H> {
         ServerBootstrap { settings: self.settings, child_handler: initializer }
     }
 
-    /// Sets an option of each connection.
+    /// Sets an option of each connection. One that the kernel refuses fails the bind.
     pub fn child_option(mut self, option: ChannelOption) -> Self {
         self.settings.child.set_option(option);
         self
@@ -194,20 +194,26 @@ impl ServerBootstrap<ChannelInitializer> {
         &self,
         listener: impl Into<ChannelBuilder<Accepted, Infallible>>,
     ) -> PromiseFuture<Server> {
-        let listener = match self.listener_maker() {
-            Ok(make_listener) => make_listener(listener.into(), &self.settings.workers),
-            Err(error) => return PromiseFuture::ready(Err(error)),
-        };
+        self.try_adopt(listener.into()).unwrap_or_else(|error| PromiseFuture::ready(Err(error)))
+    }
+
+    fn try_adopt(&self, listener: ListenerBuilder) -> Result<PromiseFuture<Server>> {
+        let child_options = self.settings.child.config()?;
+        let listener = self.listener_maker(&child_options)?(listener, &self.settings.workers);
+        // Until it is registered, dropping the channel closes its socket.
+        listener.local_addr().iter().try_for_each(|it| child_options.check_for_children(it))?;
         let server = Server::new(vec![listener.clone()], self.settings.workers.clone());
         let event_loop = self.settings.boss.next_loop();
         let registered = event_loop.register(&listener);
-        Binding::new(vec![listener], server, &event_loop).end_with(&registered)
+        Ok(Binding::new(vec![listener], server, &event_loop).end_with(&registered))
     }
 
     /// What makes the listeners of one server, each from its builder and the loops that it feeds.
-    fn listener_maker(&self) -> Result<impl Fn(ListenerBuilder, &EventLoopGroupHandle) -> Channel> {
-        let settings = &self.settings;
-        let (child_options, seats) = (settings.child.config()?, settings.seats()?);
+    fn listener_maker(
+        &self,
+        child_options: &ChannelConfig,
+    ) -> Result<impl Fn(ListenerBuilder, &EventLoopGroupHandle) -> Channel> {
+        let (settings, seats) = (&self.settings, self.settings.seats()?);
         Ok(move |builder, workers: &EventLoopGroupHandle| {
             let acceptor = ServerBootstrapAcceptor::new(workers, self.child_handler.clone())
                 .child_options(child_options.clone())
@@ -221,7 +227,8 @@ impl ServerBootstrap<ChannelInitializer> {
 
     fn try_bind(&self, local: impl IntoEndpoint) -> Result<PromiseFuture<Server>> {
         let settings = &self.settings;
-        let (endpoint, make_listener) = (local.into_endpoint()?, self.listener_maker()?);
+        let (endpoint, child_options) = (local.into_endpoint()?, settings.child.config()?);
+        let make_listener = self.listener_maker(&child_options)?;
 
         // First, so that a resolver that panics leaves no listener behind.
         let addresses = endpoint.resolved_by(&settings.resolver).addresses();
@@ -235,7 +242,8 @@ impl ServerBootstrap<ChannelInitializer> {
         let places = settings.places();
         let listeners: Vec<_> = places.iter().map(start_listener).collect();
         let server = Server::new(listeners.clone(), settings.workers.clone());
-        Ok(Binding::new(listeners, server, &places[0].0).bind(&endpoint, &addresses))
+        let binding = Binding::new(listeners, server, &places[0].0);
+        Ok(binding.for_children_with(child_options.clone()).bind(&endpoint, &addresses))
     }
 }
 

@@ -158,6 +158,24 @@ fn a_bad_option_fails_the_bind_and_is_named() {
     assert_names(&failed(refused), ErrorKind::Io, &["Ipv6Only(true)"]);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_child_option_that_every_connection_would_refuse_fails_the_start() {
+    let group = group(1);
+    let too_long = ChannelOption::KeepAlive(Some(Duration::from_secs(1 << 20)));
+    for option in [too_long, ChannelOption::Ipv6Only(true), ChannelOption::MulticastInterfaceV6(1)]
+    {
+        let bootstrap =
+            ServerBootstrap::with_group(&group).child_option(option).child_handler(echo);
+        let open = std::net::TcpListener::bind(ANY_PORT).unwrap();
+        let address = open.local_addr().unwrap();
+        for started in [bootstrap.bind(ANY_PORT), bootstrap.adopt(open)] {
+            assert_names(&failed(started), ErrorKind::Io, &[&format!("{option:?}")]);
+        }
+        assert!(TcpStream::connect(address).is_err(), "the adopted socket is still open");
+    }
+}
+
 #[test]
 fn a_child_that_cannot_be_set_up_is_closed_and_the_listener_carries_on() {
     let group = group(1);
@@ -165,7 +183,9 @@ fn a_child_that_cannot_be_set_up_is_closed_and_the_listener_carries_on() {
     let failing = bootstrap.clone().child_handler(|_| Err::<Pipeline, _>(Error::other("no room")));
     let panicking =
         bootstrap.clone().child_handler(|_| -> Pipeline { panic!("in an initializer") });
-    let refused = bootstrap.child_option(ChannelOption::Ipv6Only(true)).child_handler(echo);
+    let refused = bootstrap.child_handler(echo).handler(|pipeline| {
+        pipeline.map(|child: Accepted| child.option(ChannelOption::Ipv6Only(true)))
+    });
     for bootstrap in [failing, panicking, refused] {
         let server = done(bootstrap.bind(ANY_PORT));
         assert_closed(&dial(&server));

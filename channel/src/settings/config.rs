@@ -1,13 +1,15 @@
 //! A checked set of options, shared by the channels that were given it.
 
+use std::io;
 use std::mem::discriminant;
 use std::sync::Arc;
 use std::time::Duration;
 
 use nioxide_event_loop::Result;
-use socket2::Socket;
+use socket2::{Socket, Type};
 
 use super::ChannelOption;
+use crate::Address;
 use crate::handle::flow::WaterMarks;
 
 /// The options of a channel. Clones are cheap and independent.
@@ -98,6 +100,23 @@ impl ChannelConfig {
     /// Whether the channel reads without being asked.
     pub fn auto_read(&self) -> bool {
         self.0.auto_read
+    }
+
+    /// Fails if each connection accepted on `local` would refuse one of these options, as a
+    /// scratch socket of its family tells.
+    #[doc(hidden)]
+    pub fn check_for_children(&self, local: &Address) -> Result<()> {
+        let is_too_late = |it: &&ChannelOption| matches!(it, ChannelOption::Ipv6Only(_));
+        if let Some(option) = self.options().iter().find(is_too_late) {
+            // The scratch socket would take it, not being bound.
+            let cause = "it must precede the bind, so set it on the listener";
+            return Err(option.refused(io::Error::new(io::ErrorKind::InvalidInput, cause)));
+        }
+        if self.options().is_empty() {
+            return Ok(());
+        }
+        // If no socket can be opened, that is for the listener to report.
+        Socket::new(local.domain(), Type::STREAM, None).map_or(Ok(()), |it| self.apply_to(&it))
     }
 
     pub(crate) fn settings(&self) -> &Settings {
