@@ -70,5 +70,5 @@ pub mod prelude {
         RegisterChannel, Remote, Reply, Result, ServeOptions, Writer, link,
     };
 
-    pub use crate::{Bootstrap, DatagramBootstrap, Endpoint, ServerBootstrap};
+    pub use crate::{Bootstrap, DatagramBootstrap, Endpoint, Server, ServerBootstrap};
 }

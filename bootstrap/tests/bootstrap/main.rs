@@ -21,7 +21,7 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::time::Duration;
 
 use nioxide_bootstrap::prelude::*;
-use nioxide_bootstrap::{BlockingResolver, Resolver, Server};
+use nioxide_bootstrap::{BlockingResolver, Resolver};
 use socket2::{Domain, Socket, Type};
 
 /// The deadline of every wait.

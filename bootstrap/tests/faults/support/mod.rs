@@ -21,7 +21,8 @@ pub(crate) use self::census::*;
 pub(crate) use self::groups::*;
 pub(crate) use self::isolation::*;
 pub(crate) use self::log::*;
-pub(crate) use self::net::*;
+// By name, to hide the prelude's.
+pub(crate) use self::net::{Server, *};
 pub(crate) use self::probe::*;
 pub(crate) use self::traffic::*;
 pub(crate) use self::waiting::*;
