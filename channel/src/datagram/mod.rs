@@ -54,6 +54,7 @@ impl Datagram {
     ///
     /// On a wildcard address the kernel picks its source, which on a host with several addresses
     /// may not be the one that the peer wrote to. Bind a channel to each address there.
+    #[must_use]
     pub fn reply(&self, payload: impl Into<Bytes>) -> Self {
         Self { payload: payload.into(), peer: self.peer }
     }
