@@ -84,6 +84,9 @@ pub trait Encoder: 'static {
     type Message: 'static;
 
     /// Appends `message` to `output`. On an error, none of it is sent.
+    ///
+    /// The kinds `Decode` and `LimitExceeded` stand for bad input, so on a stream such an error
+    /// reaches the pipeline as the source of an `InvalidInput`.
     fn encode(&mut self, message: Self::Message, output: &mut EncodeBuffer) -> Result<()>;
 
     /// How many bytes `message` counts toward writability while it waits to be encoded. The
