@@ -24,6 +24,7 @@ mod spare_buffers;
 mod stall;
 mod tail;
 mod transferring;
+mod writability;
 mod writing;
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
@@ -40,7 +41,7 @@ pub(crate) use host::{Host, Observer};
 use nioxide_event_loop::executor::{EventExecutor, LocalExecutor, TimerId, log_in, unwind};
 use nioxide_event_loop::seam::{Account, SocketBackend, SocketKey};
 use nioxide_event_loop::{Error, ErrorKind, Result};
-pub use writing::UnwritableHold;
+pub use writability::UnwritableHold;
 pub(crate) use writing::backlog_error;
 
 use crate::handle::{Kind, Lifecycle};
