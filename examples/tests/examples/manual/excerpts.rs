@@ -45,3 +45,108 @@ mod netty {
         server.closed().wait()
     }
 }
+
+mod async_code {
+    use std::time::Duration;
+
+    use nioxide_bootstrap::prelude::*;
+    use nioxide_handlers::{LineCodec, Utf8};
+
+    const LIMIT: Duration = Duration::from_secs(1);
+
+    struct Store;
+
+    impl Store {
+        async fn get(&self, key: &str) -> Result<usize> {
+            Ok(key.len())
+        }
+    }
+
+    fn look_up(pipeline: Pipeline, store: Store) -> impl IntoPipeline {
+        pipeline.codec(Utf8(LineCodec::new())).serve(async move |key| {
+            let value = timeout(LIMIT, store.get(&key)).await??;
+            Ok(format!("{key} = {value}"))
+        })
+    }
+
+    fn inside_tokio() -> Result<NioEventLoopGroup> {
+        let tokio = tokio::runtime::Handle::current();
+        let workers = NioEventLoopGroup::builder()
+            .around_thread(move |run| {
+                let _context = tokio.enter();
+                run();
+            })
+            .build()?;
+        Ok(workers)
+    }
+}
+
+mod http {
+    use axum::Router;
+    use axum::body::Body;
+    use axum::http::{Request, StatusCode};
+    use axum::routing::get;
+    use nioxide_bootstrap::prelude::*;
+    use nioxide_handlers::http::{HttpServer, handshake_http1};
+
+    fn server(boss: NioEventLoopGroup, workers: NioEventLoopGroup) -> Result<()> {
+        let router = Router::new().route("/", get(async || "Hello, World!")).with_state(());
+        let http = HttpServer::new();
+        let server = ServerBootstrap::new(&boss, &workers)
+            .child_handler(move |pipeline| http.serve(pipeline, router.clone()))
+            .bind("127.0.0.1:7000")
+            .wait()?;
+        server.closed().wait()
+    }
+
+    fn beside_tokio() -> Result<()> {
+        let runtime = tokio::runtime::Runtime::new()?;
+        let tokio = runtime.handle().clone();
+        let workers = NioEventLoopGroup::builder()
+            .around_thread(move |run| {
+                let _context = tokio.enter();
+                run();
+            })
+            .build()?;
+        workers.shutdown_gracefully().wait()
+    }
+
+    async fn client(
+        group: NioEventLoopGroup,
+        address: &str,
+        request: Request<Body>,
+    ) -> Result<StatusCode, Box<dyn std::error::Error>> {
+        let stream = Bootstrap::new(&group).connect_bytes(address, |pipeline| pipeline).await?;
+        let mut sender = handshake_http1(stream).await?; // or handshake_http2
+        let response = sender.send_request(request).await?;
+        Ok(response.status())
+    }
+}
+
+mod operations {
+    use std::time::Duration;
+
+    use nioxide_bootstrap::event_loop::{LeastLoadedChooser, Watchdog};
+    use nioxide_bootstrap::prelude::*;
+
+    fn run(protocol: fn(Pipeline) -> Pipeline, wait_for_signal: fn()) -> Result<()> {
+        let watchdog = Watchdog::new(Duration::from_millis(100));
+        let boss = NioEventLoopGroup::new(1)?;
+        let workers = NioEventLoopGroup::builder()
+            .chooser(LeastLoadedChooser::default())
+            .write_budget(256 << 20)
+            .watchdog(watchdog)
+            .build()?;
+        let server = ServerBootstrap::new(&boss, &workers)
+            .max_connections(50_000)
+            .child_handler(protocol)
+            .bind("0.0.0.0:7000")
+            .wait()?;
+
+        wait_for_signal();
+        let report = server.drain(Duration::from_secs(30)).wait()?;
+        println!("{} finished, {} cut", report.finished, report.cut);
+        workers.shutdown_gracefully().wait()?;
+        Ok(())
+    }
+}

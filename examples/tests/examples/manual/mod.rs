@@ -5,8 +5,6 @@ mod excerpts;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const PAGES: [&str; 3] = ["README.md", "docs/tutorial.md", "docs/netty.md"];
-
 #[test]
 fn shows_only_code_that_is_compiled() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
@@ -14,18 +12,23 @@ fn shows_only_code_that_is_compiled() {
     sources.push(root.join("examples/tests/examples/manual/excerpts.rs"));
     let sources: Vec<_> = sources.iter().map(|path| without_spaces(&read(path))).collect();
 
-    for page in PAGES {
-        let text = read(&root.join(page));
-        let blocks: Vec<_> = rust_blocks(&text).collect();
-        assert!(!blocks.is_empty(), "{page} has no Rust block");
-        for block in blocks {
+    let mut pages = files_in(&root.join("docs"));
+    pages.retain(|path| path.extension().is_some_and(|it| it == "md"));
+    pages.push(root.join("README.md"));
+
+    let mut blocks = 0;
+    for page in pages {
+        for block in rust_blocks(&read(&page)) {
             let wanted = without_spaces(block);
             assert!(
                 sources.iter().any(|source| source.contains(&wanted)),
-                "this block of {page} is in neither tutorial/ nor manual/excerpts.rs:\n{block}"
+                "this block of {} is in neither tutorial/ nor manual/excerpts.rs:{block}",
+                page.display()
             );
+            blocks += 1;
         }
     }
+    assert!(blocks > 0, "no Rust block was found");
 }
 
 fn rust_blocks(page: &str) -> impl Iterator<Item = &str> {
