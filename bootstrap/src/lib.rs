@@ -24,6 +24,18 @@
 //! ```
 //!
 //! The [`prelude`] holds what a server or a client needs, from this layer and those below it.
+//!
+//! # The parts
+//!
+//! | to | use |
+//! |---|---|
+//! | start a server on TCP or a Unix socket | [`ServerBootstrap`] |
+//! | stop it without losing a request | [`Server::drain`] |
+//! | connect | [`Bootstrap`] |
+//! | use connections as async streams | [`ServerBootstrap::bind_messages`], [`Bootstrap::connect_messages`] |
+//! | exchange datagrams over UDP | [`DatagramBootstrap`] |
+//! | name an address, or resolve names your own way | [`Endpoint`], [`Resolver`] |
+//! | write handlers, and test them | [`channel`] |
 
 #![forbid(unsafe_code)]
 

@@ -1,4 +1,4 @@
-//! I/O event loops on [mio], and their groups: Nioxide's second layer.
+//! I/O event loops on [mio] or io_uring, and their groups: Nioxide's second layer.
 //!
 //! A loop is an [`EventExecutor`] that also waits for sockets. `nioxide-channel` puts connections
 //! on it, and a [`NioTask`] puts any mio source of your own there:

@@ -12,7 +12,6 @@ mod tls;
 
 use std::sync::Arc;
 
-use nioxide_bootstrap::Server;
 use nioxide_bootstrap::prelude::*;
 use nioxide_handlers::tls::TlsHandler;
 use rustls::ServerConfig;

@@ -2,7 +2,7 @@
 //!
 //! ```
 //! use std::time::Duration;
-//! use nioxide_channel::EmbeddedChannel;
+//! use nioxide_handlers::channel::EmbeddedChannel;
 //! use nioxide_handlers::{LineCodec, LoggingHandler, ReadTimeoutHandler, Utf8};
 //!
 //! let channel = EmbeddedChannel::new(|pipeline| {
