@@ -155,6 +155,9 @@ pub trait SocketOwner {
     /// A listener accepted this socket, which is non-blocking and on no selector.
     fn accepted(&self, socket: Socket, peer: SockAddr);
 
+    /// A burst would read again. This is the owner's chance to [stop](SocketBackend::want_read) it.
+    fn burst_goes_on(&self) {}
+
     /// A burst has ended, possibly an empty one. It follows the burst's last delivery before any
     /// other owner is called, and comes even if the owner closed or stopped reading meanwhile.
     fn burst_ended(&self);

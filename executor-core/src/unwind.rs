@@ -7,18 +7,19 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use crate::{Error, LocalExecutor, Result, log_in};
 
 /// Runs `code`, and turns a panic into an error. The panic is logged as one of `what`.
-#[inline]
+#[inline(always)]
 pub fn catch<T>(what: &'static str, code: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(code)).map_err(|payload| report(what, payload))
 }
 
 /// Runs `code`, for which a panic has nowhere to go but the log.
-#[inline]
+#[inline(always)]
 pub fn contain(what: &'static str, code: impl FnOnce()) {
     _ = catch(what, code);
 }
 
 /// Drops a user's value, whose destructor may panic.
+#[inline]
 pub fn discard<T>(value: T) {
     contain("a destructor", || drop(value));
 }

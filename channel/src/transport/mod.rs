@@ -105,12 +105,12 @@ struct Rare {
 
 impl LocalChannel {
     fn new(handle: &Channel, host: Rc<Host>) -> Rc<Self> {
+        let config = handle.config();
         Rc::new_cyclic(|this| Self {
             this: this.clone(),
             handle: handle.clone(),
             host,
             key: Cell::new(SocketKey(u64::MAX)),
-            config: RefCell::new(handle.config()),
             head: match handle.kind() {
                 Kind::Client | Kind::Accepted => Head::Stream(Outlet::default()),
                 Kind::Listener => Head::Listener(Outlet::default()),
@@ -121,7 +121,8 @@ impl LocalChannel {
             has_panicked: Cell::new(false),
             is_suspended: Cell::new(false),
             drain_holds: Cell::new(0),
-            reading: reading::State::default(),
+            reading: reading::State::new(&config),
+            config: RefCell::new(config),
             writing: writing::State::default(),
             rare: Rarely::default(),
         })

@@ -165,6 +165,7 @@ impl LocalChannel {
             outcome => outcome.map_err(|cause| option.refused(cause))?,
         }
         self.handle.guarded().config = config.clone();
+        self.reading.is_automatic.set(config.auto_read());
         let old = self.config.replace(config);
         match option {
             ChannelOption::AutoRead(on) if on == old.auto_read() => {}

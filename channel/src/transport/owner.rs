@@ -30,6 +30,10 @@ impl SocketOwner for LocalChannel {
         }
     }
 
+    fn burst_goes_on(&self) {
+        self.sync_reading();
+    }
+
     fn burst_ended(&self) {
         self.burst(|| self.complete_read());
     }

@@ -7,12 +7,14 @@ use std::net::Shutdown;
 use nioxide_event_loop::{Error, ErrorKind, Result};
 
 use super::{Head, LocalChannel};
-use crate::CloseReason;
 use crate::handle::Phase;
 use crate::pipeline::{AnyOutlet, Event, Inbound, Outlet};
+use crate::{ChannelConfig, CloseReason};
 
 #[derive(Default)]
 pub(super) struct State {
+    /// The setting, which each delivery needs, without the way to it.
+    pub(super) is_automatic: Cell<bool>,
     /// A read request has reached the head, and is not used up.
     is_requested: Cell<bool>,
     /// What the back end was last told.
@@ -24,6 +26,12 @@ pub(super) struct State {
     /// The transport has seen the end. The pipeline may not have yet.
     pub(super) has_eof: Cell<bool>,
     pub(super) has_failed: Cell<bool>,
+}
+
+impl State {
+    pub(super) fn new(config: &ChannelConfig) -> Self {
+        Self { is_automatic: Cell::new(config.auto_read()), ..Self::default() }
+    }
 }
 
 impl LocalChannel {
@@ -115,13 +123,12 @@ impl LocalChannel {
         } else if !self.lifecycle().is_closing() {
             outlet.hold(Inbound::Message(message));
         }
-        self.sync_reading();
     }
 
     #[inline]
     fn use_up_request(&self) {
         self.reading.has_delivered.set(true);
-        self.reading.is_requested.set(self.settings().auto_read);
+        self.reading.is_requested.set(self.reading.is_automatic.get());
     }
 
     #[inline]
@@ -159,7 +166,7 @@ impl LocalChannel {
             return;
         }
         // An automatic request lasts for one burst, so that a handler can withhold the next.
-        let auto_read = self.settings().auto_read;
+        let auto_read = self.reading.is_automatic.get();
         if auto_read {
             self.reading.is_requested.set(false);
         }

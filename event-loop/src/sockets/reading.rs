@@ -67,6 +67,7 @@ impl<I: Io> Sockets<I> {
             if is_last {
                 break;
             }
+            owner.burst_goes_on();
         }
         if reads > 0 {
             owner.burst_ended();
