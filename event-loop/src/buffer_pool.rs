@@ -10,6 +10,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::mem;
+use std::ops::Deref;
 
 use bytes::{Bytes, BytesMut};
 
@@ -26,21 +27,33 @@ const MOST_BLOCKS: usize = 1024;
 /// How many old loans are looked at before a new block is allocated.
 const PROBES: usize = 4;
 
+thread_local! {
+    static THREAD_POOL: RefCell<[SizeClass; COPY_CLASSES]> = RefCell::new(copy_blocks(16));
+}
+
 /// Copies `bytes` into a block of about their size, so that keeping them pins no larger buffer.
 ///
 /// Unlike [`Bytes::copy_from_slice`] it allocates nothing once warm, for up to 32 KiB: the thread
 /// uses a block again when its bytes have been dropped, and keeps less than 3 MiB of such blocks.
 #[inline]
 pub fn pooled_copy(bytes: &[u8]) -> Bytes {
-    thread_local! {
-        static POOL: RefCell<[SizeClass; COPY_CLASSES]> = RefCell::new(copy_blocks(16));
+    pooled_concat(&[bytes], bytes.len())
+}
+
+/// [`pooled_copy`] of several slices, whose lengths add up to `len`.
+#[inline]
+pub fn pooled_concat(slices: &[impl Deref<Target = [u8]>], len: usize) -> Bytes {
+    let fill = |block: &mut BytesMut| slices.iter().for_each(|it| block.extend_from_slice(it));
+    let unpooled = || {
+        let mut block = BytesMut::with_capacity(len);
+        fill(&mut block);
+        block.freeze()
+    };
+    let class = copy_class(len);
+    if len == 0 || class >= COPY_CLASSES {
+        return unpooled();
     }
-    let class = copy_class(bytes.len());
-    if bytes.is_empty() || class >= COPY_CLASSES {
-        return Bytes::copy_from_slice(bytes);
-    }
-    POOL.try_with(|pool| pool.borrow_mut()[class].copy(bytes))
-        .unwrap_or_else(|_| Bytes::copy_from_slice(bytes))
+    THREAD_POOL.try_with(|pool| pool.borrow_mut()[class].fill(fill)).unwrap_or_else(|_| unpooled())
 }
 
 pub(crate) struct BufferPool {
@@ -70,7 +83,7 @@ impl BufferPool {
     #[inline(always)]
     pub(crate) fn message_from(&mut self, landing: &mut BytesMut) -> Bytes {
         match self.copy_blocks.get_mut(copy_class(landing.len())) {
-            Some(class) => class.copy(landing),
+            Some(class) => class.fill(|block| block.extend_from_slice(landing)),
             None => self.landing_blocks.lend(mem::take(landing)),
         }
     }
@@ -106,23 +119,23 @@ impl SizeClass {
     }
 
     #[inline(always)]
-    fn copy(&mut self, bytes: &[u8]) -> Bytes {
+    fn fill(&mut self, fill: impl FnOnce(&mut BytesMut)) -> Bytes {
         // The usual case: the last message is gone, and its loan can be renewed in place.
         if let Some(last) = self.loans.back_mut().filter(|last| last.message.is_unique()) {
             let mut block = emptied(mem::take(&mut last.message));
-            block.extend_from_slice(bytes);
+            fill(&mut block);
             // What it replaces owns nothing, and dropping that would be a call.
             mem::forget(mem::replace(&mut last.message, block.freeze()));
             last.number = self.loans_made;
             return last.message.clone();
         }
-        self.copy_to_older(bytes)
+        self.fill_older(fill)
     }
 
     #[inline(never)]
-    fn copy_to_older(&mut self, bytes: &[u8]) -> Bytes {
+    fn fill_older(&mut self, fill: impl FnOnce(&mut BytesMut)) -> Bytes {
         let mut block = self.take_older();
-        block.extend_from_slice(bytes);
+        fill(&mut block);
         self.lend(block)
     }
 

@@ -20,6 +20,7 @@ use nioxide_executor_core::Result;
 use socket2::{SockAddr, Socket};
 
 pub use crate::budget::{Account, Debtor};
+pub use crate::buffer_pool::pooled_concat;
 pub use crate::sys::datagram::disconnect;
 pub use crate::sys::{peer_credentials, send_file, unsent};
 

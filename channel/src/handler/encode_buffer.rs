@@ -38,7 +38,7 @@ impl EncodeBuffer {
     }
 
     /// Appends `bytes`, without a copy unless they are few.
-    #[inline]
+    #[inline(always)]
     pub fn put_bytes(&mut self, bytes: Bytes) {
         if bytes.len() <= COPY_LIMIT { self.put_slice(&bytes) } else { self.put_chunk(bytes) }
     }

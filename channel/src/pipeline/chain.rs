@@ -76,13 +76,20 @@ impl Chain {
 
     /// The stage at which operations from `anchor` start, or `Some(None)` for the head. `None` if
     /// the anchor is gone.
+    #[inline]
     fn entrance(&self, anchor: Anchor) -> Option<Option<Rc<dyn Stage>>> {
-        let nearest = match anchor {
-            Anchor::Tail => self.last.get(),
-            Anchor::Stage(id) => self.find(id)?.base().before.get(),
-        };
-        let mut earlier = successors(nearest, |stage| stage.base().before.get());
-        Some(earlier.find(|stage| stage.base().takes_writes))
+        // From the tail, near which most writers stand.
+        let mut is_past_anchor = anchor == Anchor::Tail;
+        let mut next = self.last.get();
+        while let Some(stage) = next {
+            let base = stage.base();
+            if is_past_anchor && base.takes_writes {
+                return Some(Some(stage));
+            }
+            is_past_anchor |= anchor == Anchor::Stage(base.id);
+            next = base.before.get();
+        }
+        is_past_anchor.then_some(None)
     }
 
     /// Lets each stage deliver what it holds, oldest first, and says whether any did.
@@ -191,6 +198,7 @@ impl LocalChannel {
     }
 
     /// `None` if `anchor` is gone, or takes another type.
+    #[inline]
     pub(crate) fn entrance<M: 'static>(&self, anchor: Anchor) -> Option<Entrance<M>> {
         match self.chain.entrance(anchor)? {
             Some(stage) => Some(Entrance::Stage(typed(&stage)?, stage)),

@@ -235,11 +235,7 @@ macro_rules! encoding {
             message: Self::Write,
             promise: ChannelPromise,
         ) -> Result<()> {
-            ctx.write_encoded(
-                promise,
-                #[inline(always)]
-                |output| self.0.encode(message, output),
-            )
+            ctx.write_encoded(&mut self.0, message, promise)
         }
 
         fn size_hint(message: &Self::Write) -> usize {

@@ -17,7 +17,7 @@ use nioxide_event_loop::Result;
 use nioxide_event_loop::executor::unwind;
 use nioxide_event_loop::seam::{SendBatch, SocketBackend, SocketKey};
 
-use crate::{ChannelPromise, EncodeBuffer};
+use crate::{ChannelPromise, EncodeBuffer, Encoder};
 
 /// What a promise counts toward writability, so that empty writes are bounded too.
 const PROMISE_OVERHEAD: usize = 96;
@@ -56,15 +56,16 @@ impl OutboundBuffer {
         self.end_write(len, promise);
     }
 
-    /// Queues what `encode` appends, or nothing if it fails. `promise` is past cancelling.
+    /// Queues what `encoder` appends, or nothing if it fails. `promise` is past cancelling.
     #[inline(always)]
-    pub(super) fn push_encoded(
+    pub(super) fn push_encoded<E: Encoder>(
         &mut self,
-        encode: impl FnOnce(&mut EncodeBuffer) -> Result<()>,
+        encoder: &mut E,
+        message: E::Message,
         promise: ChannelPromise,
     ) -> Result<()> {
         let before = self.queue.len();
-        encode(&mut self.queue).inspect_err(|_| self.queue.truncate(before))?;
+        encoder.encode(message, &mut self.queue).inspect_err(|_| self.queue.truncate(before))?;
         self.end_write(0, promise);
         Ok(())
     }

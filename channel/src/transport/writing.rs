@@ -1,7 +1,7 @@
 //! Taking writes, and keeping their backlog within its limits.
 
 use std::any::{Any, type_name};
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 
 use bytes::Bytes;
 use nioxide_event_loop::{Error, ErrorKind, Result};
@@ -9,7 +9,7 @@ use nioxide_event_loop::{Error, ErrorKind, Result};
 use super::LocalChannel;
 use super::backlog::Backlog;
 use crate::handle::Kind;
-use crate::{ChannelPromise, CloseReason, Datagram, EncodeBuffer};
+use crate::{ChannelPromise, CloseReason, Datagram, Encoder};
 
 /// What a message in a mailbox counts besides its size, so that empty ones are bounded too.
 const MAIL_OVERHEAD: usize = 32;
@@ -57,34 +57,34 @@ impl LocalChannel {
             let message = format!("the socket cannot send {}", type_name::<M>());
             return self.fail(promise, Error::new(ErrorKind::Pipeline, message));
         };
-        self.append(|backlog| backlog.push(&self.host, bytes, promise));
+        let mut backlog = self.writing.backlog.borrow_mut();
+        backlog.push(&self.host, bytes, promise);
+        self.note_growth(backlog);
     }
 
     /// Lets an encoder append to the outbound buffer.
     #[inline(always)]
-    pub(crate) fn write_encoded(
+    pub(crate) fn write_encoded<E: Encoder>(
         &self,
+        encoder: &mut E,
+        message: E::Message,
         promise: ChannelPromise,
-        encode: impl FnOnce(&mut EncodeBuffer) -> Result<()>,
     ) -> Result<()> {
         self.admit_to_buffer()?;
-        self.append(
-            #[inline(always)]
-            |backlog| backlog.buffer(&self.host).push_encoded(encode, promise),
-        )
+        let mut backlog = self.writing.backlog.borrow_mut();
+        let outcome = backlog.buffer(&self.host).push_encoded(encoder, message, promise);
+        self.note_growth(backlog);
+        outcome
     }
 
     #[inline(always)]
-    fn append<T>(&self, fill: impl FnOnce(&mut Backlog) -> T) -> T {
-        let mut backlog = self.writing.backlog.borrow_mut();
-        let outcome = fill(&mut backlog);
+    fn note_growth(&self, backlog: RefMut<'_, Backlog>) {
         let pending = backlog.pending();
         drop(backlog);
         self.handle.flow().set_buffered(pending);
         if !self.is_calm(pending) {
             self.review_grown_backlog(pending);
         }
-        outcome
     }
 
     /// Whether a backlog of `pending` bytes calls for nothing, as nearly every one does.

@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use nioxide_event_loop::seam::pooled_concat;
 use nioxide_event_loop::{Result, pooled_copy};
 
 use super::ByteStream;
@@ -14,7 +15,7 @@ const MAX_WRITE: usize = 128 << 10;
 /// The largest copy that the pool makes without allocating.
 const BLOCK: usize = 32 << 10;
 /// Slices that fit in this together become one message, as a small reply's head and body do.
-const GATHERED: usize = 512;
+const GATHERED: usize = 1 << 10;
 /// A writer whose peer keeps up would otherwise never give its thread back.
 const WRITES_PER_TURN: u8 = 128;
 
@@ -48,7 +49,7 @@ impl ByteStream {
         self.output.has_unconfirmed_writes = true;
         let writer = ready!(self.poll_writer(cx))?;
         Poll::Ready(match slices {
-            [_, _, ..] if total <= GATHERED => send_gathered(writer, slices),
+            [_, _, ..] if total <= GATHERED => send_gathered(writer, slices, total),
             _ => send_in_blocks(writer, slices, total.min(MAX_WRITE)),
         })
     }
@@ -103,13 +104,8 @@ impl ByteStream {
 }
 
 #[inline]
-fn send_gathered(writer: &Writer<Bytes>, slices: &[IoSlice<'_>]) -> Result<usize> {
-    let (mut gathered, mut len) = ([0; GATHERED], 0);
-    for slice in slices {
-        gathered[len..len + slice.len()].copy_from_slice(slice);
-        len += slice.len();
-    }
-    writer.write_and_flush(pooled_copy(&gathered[..len]))?;
+fn send_gathered(writer: &Writer<Bytes>, slices: &[IoSlice<'_>], len: usize) -> Result<usize> {
+    writer.write_and_flush(pooled_concat(slices, len))?;
     Ok(len)
 }
 

@@ -5,7 +5,8 @@ use nioxide_event_loop::{Error, Result};
 
 use super::HandlerContext;
 use crate::pipeline::Operation;
-use crate::{Address, ChannelFuture, ChannelPromise, CloseReason, EncodeBuffer, Remote};
+use crate::pipeline::place::Place;
+use crate::{Address, ChannelFuture, ChannelPromise, CloseReason, Encoder, Remote};
 
 impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
     /// Queues `message`, which a [`flush`](Self::flush) sends.
@@ -187,35 +188,45 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
 }
 
 impl<H, Next: 'static> HandlerContext<'_, H, Next, Bytes> {
-    /// Writes what `encode` produces: into the outbound buffer itself if no stage is in between.
+    /// Encodes `message` into the outbound buffer itself, if no stage is in between.
     #[inline(always)]
-    pub(crate) fn write_encoded(
+    pub(crate) fn write_encoded<E: Encoder>(
         &mut self,
+        encoder: &mut E,
+        message: E::Message,
         promise: ChannelPromise,
-        encode: impl FnOnce(&mut EncodeBuffer) -> Result<()>,
     ) -> Result<()> {
         if !promise.set_uncancellable() {
             return Ok(());
         }
-        let channel = self.local_channel();
-        if self.place.writes.get().is_none() {
-            return channel.write_encoded(promise, encode);
+        match self.place.writes.get() {
+            None => self.local_channel().write_encoded(encoder, message, promise),
+            Some(_) => Self::pass_encoded(self.place, encoder, message, promise),
         }
-        channel.with_scratch(|output| {
-            encode(output)?;
+    }
+
+    #[inline(never)]
+    fn pass_encoded<E: Encoder>(
+        place: &Place<Next, Bytes>,
+        encoder: &mut E,
+        message: E::Message,
+        promise: ChannelPromise,
+    ) -> Result<()> {
+        place.base.channel.with_scratch(|output| {
+            encoder.encode(message, output)?;
             // A stage that looks at the bytes may take each write for a message, as a framer does.
             if output.is_in_pieces()
-                && !channel.chain.leaves_bytes_unchanged_before(self.place.base.id)
+                && !place.base.channel.chain.leaves_bytes_unchanged_before(place.base.id)
             {
                 output.join();
             }
             // Each chunk looks the next stage up anew, since the one before may have led to an edit.
             let mut chunk = output.pop_chunk().unwrap_or_default();
             while let Some(next) = output.pop_chunk() {
-                self.place.pass_write(chunk, ChannelPromise::void());
+                place.pass_write(chunk, ChannelPromise::void());
                 chunk = next;
             }
-            self.place.pass_write(chunk, promise);
+            place.pass_write(chunk, promise);
             Ok(())
         })
     }

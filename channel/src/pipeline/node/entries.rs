@@ -26,7 +26,14 @@ impl<B: Behaviour> Writes<B::Write> for Node<B> {
         if !self.is_idle() {
             return self.receive_slowly(Mail::Write(message, promise, 0));
         }
-        self.run(|behaviour, ctx| Self::on_write(behaviour, ctx, message, promise));
+        if B::IS_ATTRIBUTED {
+            return self.run(|behaviour, ctx| Self::on_write(behaviour, ctx, message, promise));
+        }
+        // A closure would copy the message, in loads that stall on the caller's narrower stores.
+        let mut ctx = self.begin_stay();
+        Self::on_write(&mut self.behaviour.borrow_mut(), &mut ctx, message, promise);
+        self.end_stay(&mut ctx);
+        ctx.finish();
     }
 }
 

@@ -18,7 +18,7 @@ use super::behaviour::{Behaviour, ContextOf};
 use super::cells::Queue;
 use super::place::Place;
 use super::stage::{Stage, StageBase, StageState};
-use super::{AnyOutlet, Event, HandlerContext};
+use super::{AnyOutlet, Event, HandlerContext, Inbound};
 use crate::transport::LocalChannel;
 
 pub(crate) struct Node<B: Behaviour> {
@@ -55,16 +55,26 @@ impl<B: Behaviour> Node<B> {
 
     #[inline(always)]
     fn run_unattributed(&self, call: impl FnOnce(&mut B, &mut ContextOf<B>)) {
-        let base = &self.place.base;
-        base.state.set(StageState::Running);
-        let mut ctx = HandlerContext::new(&self.place, B::READS && B::TAKES_WRITES);
+        let mut ctx = self.begin_stay();
         call(&mut self.behaviour.borrow_mut(), &mut ctx);
+        self.end_stay(&mut ctx);
+        ctx.finish();
+    }
+
+    #[inline(always)]
+    fn begin_stay(&self) -> ContextOf<'_, B> {
+        self.place.base.state.set(StageState::Running);
+        HandlerContext::new(&self.place, B::READS && B::TAKES_WRITES)
+    }
+
+    #[inline(always)]
+    fn end_stay(&self, ctx: &mut ContextOf<B>) {
+        let base = &self.place.base;
         if base.has_mail.get() || base.retiring.get() {
-            self.finish_slowly(&mut ctx);
+            self.finish_slowly(ctx);
         } else {
             base.state.set(StageState::Idle);
         }
-        ctx.finish();
     }
 
     #[cold]
@@ -119,7 +129,12 @@ impl<B: Behaviour> Node<B> {
         } else {
             base.state.set(StageState::Idle);
         }
-        pulled.map(|item| self.place.deliver(item)).is_some()
+        match pulled {
+            Some(Inbound::Message(message)) => self.place.outlet.deliver(&base.channel, message),
+            Some(Inbound::Event(event)) => base.pass_event(event),
+            None => return false,
+        }
+        true
     }
 
     #[cold]

@@ -20,7 +20,7 @@ impl LengthFieldEncoder {
 impl Encoder for LengthFieldEncoder {
     type Message = Bytes;
 
-    #[inline]
+    #[inline(always)]
     fn encode(&mut self, payload: Bytes, output: &mut EncodeBuffer) -> Result<()> {
         self.0.write(payload.len(), output)?;
         output.put_bytes(payload);

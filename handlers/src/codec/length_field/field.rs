@@ -74,7 +74,7 @@ impl LengthField {
     }
 
     /// Appends the field that `len` bytes will follow.
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(self, len: usize, output: &mut EncodeBuffer) -> Result<()> {
         let value = (len as u64).checked_add_signed(-self.uncounted());
         let value = value.filter(|&value| value <= self.max()).ok_or_else(|| self.unfit(len))?;

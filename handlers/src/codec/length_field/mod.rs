@@ -58,7 +58,7 @@ impl Decoder for LengthFieldCodec {
 impl Encoder for LengthFieldCodec {
     type Message = Bytes;
 
-    #[inline]
+    #[inline(always)]
     fn encode(&mut self, payload: Bytes, output: &mut EncodeBuffer) -> Result<()> {
         LengthFieldEncoder::new(self.0.field()).encode(payload, output)
     }
