@@ -10,9 +10,10 @@ use std::time::Duration;
 
 use nioxide_channel::executor::sleep;
 use nioxide_channel::{CloseReason, EmbeddedChannel};
-use nioxide_handlers::http::HttpServer;
 use nioxide_handlers::http::hyper::body::{Body, Incoming};
+use nioxide_handlers::http::hyper::rt::Executor;
 use nioxide_handlers::http::hyper::{Request, Response};
+use nioxide_handlers::http::{HttpServer, HyperExecutor};
 use nioxide_handlers::{Bytes, Error, ErrorKind, Result};
 use tower::{Service, service_fn};
 
@@ -40,6 +41,13 @@ async fn answer(mut request: Request<Incoming>) -> Result<Response<String>> {
         "/never" => pending().await,
         "/panic" => panic!("as the request asked"),
         "/large" => text = "x".repeat(LARGE),
+        "/early" => {
+            HyperExecutor.execute(async move {
+                let body = request.body_mut();
+                while let Some(Ok(_)) = poll_fn(|cx| Pin::new(&mut *body).poll_frame(cx)).await {}
+            });
+            return Ok(Response::new(text));
+        }
         _ => {}
     }
     while let Some(frame) = poll_fn(|cx| Pin::new(request.body_mut()).poll_frame(cx)).await {
@@ -173,6 +181,53 @@ fn a_body_may_be_slow_but_not_stand_still() {
         channel.write_inbound("x");
     }
     assert_times_out(&channel, 30 * SECOND, "read_timeout");
+}
+
+#[test]
+fn an_upload_may_outlast_its_response_but_not_stand_still() {
+    for stands_still in [false, true] {
+        let channel = connect(HttpServer::new());
+        channel.write_inbound("POST /early HTTP/1.1\r\ncontent-length: 91\r\n\r\n");
+        assert_eq!(channel.read_outbound(), ok("/early"));
+        for _ in 0..90 {
+            channel.advance_time(SECOND);
+            assert!(channel.channel().is_active());
+            channel.write_inbound("x");
+        }
+        if stands_still {
+            channel.advance_time(30 * SECOND - SECOND);
+            let error = channel.expect_error(|channel| channel.advance_time(17 * SECOND));
+            assert_error(error, ErrorKind::TimedOut, "read_timeout");
+        } else {
+            channel.write_inbound("x");
+            assert!(channel.is_outbound_ended());
+        }
+    }
+}
+
+#[test]
+fn an_http2_upload_may_outlast_its_response() {
+    let channel = connect2();
+    // A POST, whose stream stays open.
+    channel.write_inbound(frame(HEADERS, 0x04, 1, b"\x83\x86\x04\x06/early"));
+    for _ in 0..90 {
+        channel.advance_time(SECOND);
+        assert!(channel.channel().is_active());
+        channel.write_inbound(frame(DATA, 0, 1, b"x"));
+    }
+    assert_eq!(payloads(RST_STREAM, &channel.read_outbound()).len(), 0);
+}
+
+#[test]
+fn a_head_that_trickles_in_after_a_body_is_not_taken_for_an_upload() {
+    let channel = connect(HttpServer::new());
+    channel.write_inbound("POST /a HTTP/1.1\r\ncontent-length: 1\r\n\r\nx");
+    for _ in 0..4 {
+        channel.write_inbound("G");
+        channel.advance_time(10 * SECOND);
+    }
+    assert_eq!(channel.read_outbound(), ok("/ax"));
+    assert!(channel.is_outbound_ended());
 }
 
 #[test]

@@ -16,6 +16,7 @@ pub(super) struct Activity {
     is_mid_head: Cell<bool>,
     /// An HTTP/2 CONNECT has succeeded. hyper does not tell when its stream ends.
     has_tunnel: Cell<bool>,
+    has_had_body: Cell<bool>,
     is_closing: Cell<bool>,
 }
 
@@ -31,6 +32,14 @@ impl Activity {
     /// Whether part of an HTTP/1 request's head has arrived.
     pub(super) fn is_mid_head(&self) -> bool {
         self.is_mid_head.get()
+    }
+
+    /// Input that looks like a head may be the rest of a body whose response has ended. If so, it
+    /// counts as a request in flight from now on.
+    pub(super) fn presume_upload(&self) -> bool {
+        let may_be_upload = self.has_had_body.get() && self.is_mid_head.take();
+        self.in_flight.update(|count| count + usize::from(may_be_upload));
+        may_be_upload
     }
 
     /// Makes the next HTTP/1 response the last.
@@ -52,7 +61,8 @@ impl Activity {
     }
 
     #[inline]
-    pub(super) fn begin_request(self: &Rc<Self>) -> InFlight {
+    pub(super) fn begin_request(self: &Rc<Self>, has_body: bool) -> InFlight {
+        self.has_had_body.update(|had| had | has_body);
         self.is_mid_head.set(false);
         self.has_changed.set(true);
         InFlight::new(self)

@@ -169,9 +169,15 @@ impl HttpServerHandler {
         else {
             return self.look_later(ctx);
         };
+        let may_be_upload = wait == Wait::Request && self.driver.activity.presume_upload();
         // An HTTP/2 client gets a GOAWAY.
         self.driver.wind_down();
         self.poll(ctx);
+        if may_be_upload {
+            // Only hyper knows, and it ends the connection as soon as no body is arriving.
+            self.without_progress = Duration::ZERO;
+            return self.look_later(ctx);
+        }
         self.finish(ctx, wait.expiry(limit));
         Ok(())
     }
