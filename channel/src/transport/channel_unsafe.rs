@@ -65,7 +65,7 @@ impl ChannelUnsafe {
     }
 
     /// See [`Channel::abort`].
-    pub fn close_forcibly(&self) {
+    pub fn abort(&self) {
         self.run(|channel| channel.abort(CloseReason::Aborted));
     }
 

@@ -63,7 +63,7 @@ on_every_transport!(
     fn closing_forcibly_drops_what_is_queued(fx: &Fixture) {
         let it = fx.accepted(&[], ignore);
         let (_, written) = it.clog();
-        with_unsafe(fx, &it.channel, |it| it.close_forcibly());
+        with_unsafe(fx, &it.channel, |it| it.abort());
         assert_eq!(failed(written).kind(), ErrorKind::Closed);
         it.events.expect_end(Why::Aborted);
         it.peer.expect_end();
@@ -75,12 +75,12 @@ on_every_transport!(
         let heir = child.handler(|it| it.on_read(|ctx, bytes| ctx.write_and_flush(bytes)));
         let (remote, (sender, outcomes)) = (server.address(), mpsc::channel());
         with_unsafe(fx, &old, |stale| {
-            stale.close_forcibly();
+            stale.abort();
             LocalExecutor::current().unwrap().defer(move || {
                 ChannelUnsafe::register(&heir);
                 stale.read();
                 stale.flush();
-                stale.close_forcibly();
+                stale.abort();
                 sender.send((stale.close(), stale.connect(remote))).unwrap();
             });
         });
@@ -95,7 +95,7 @@ on_every_transport!(
         let (channel, _) = client(fx, &[]);
         let kinds = with_unsafe(fx, &channel, |it| {
             let early = it.try_clone_socket();
-            it.close_forcibly();
+            it.abort();
             [early, it.try_clone_socket()].map(|outcome| outcome.unwrap_err().kind())
         });
         assert_eq!(kinds, [ErrorKind::NotConnected, ErrorKind::Closed]);
