@@ -34,7 +34,8 @@
 //!
 //! # Guarantees
 //!
-//! - A task either runs or is handed back in a [`Rejected`], even when it races a shutdown.
+//! - A task either runs or is refused, even when it races a shutdown. `execute` hands it back in a
+//!   [`Rejected`], and the future of `submit` has the error.
 //! - No wake-up is lost. A sleep costs at most one signal, and an idle loop never wakes.
 //! - Timers never fire early.
 //! - Every promise ends: dropping one fails its future, and blocking on a loop is an error.
