@@ -1,4 +1,4 @@
-//! Stock codecs and handlers, built on the public API of [`nioxide_channel`] alone.
+//! Stock codecs and handlers, built as yours would be: on the public API of [`nioxide_channel`].
 //!
 //! ```
 //! use std::time::Duration;
