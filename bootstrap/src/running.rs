@@ -13,7 +13,9 @@ use parking_lot::Mutex;
 
 /// A server that is listening. Dropping it does not stop it.
 ///
-/// It dereferences to its listener, which has the [address](Channel::local_addr).
+/// It dereferences to its listener, which has the [address](Channel::local_addr). With
+/// [a listener per loop](crate::ServerBootstrap::listener_per_loop) that is the first, so set an
+/// option, pause or abort on each of the [`listeners`](Self::listeners).
 #[derive(Clone)]
 pub struct Server(Arc<Shared>);
 
