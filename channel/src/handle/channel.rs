@@ -171,7 +171,8 @@ impl Channel {
         ReadPause::new(self)
     }
 
-    /// Asks for one delivery, while [auto-read](ChannelOption::AutoRead) is off. Requests do not
+    /// Asks for one delivery, while [auto-read](ChannelOption::AutoRead) is off. A decoder asks
+    /// again until it has a message, and passes on all that the delivery holds. Requests do not
     /// add up.
     pub fn read(&self) {
         self.tell(|local| local.start(Anchor::Tail, Operation::Read));
