@@ -59,7 +59,7 @@ fn one_without_a_promise_is_logged_once() {
         let on_the_loop: [fn(); 7] = [
             panics,
             || local().execute(panics).unwrap(),
-            || _ = local().execute_after_turn(panics).unwrap(),
+            || _ = local().add_tail_task(panics).unwrap(),
             || _ = local().schedule(SOON, panics).unwrap(),
             || _ = local().schedule_at_fixed_rate(SOON, SOON, panics).unwrap(),
             || _ = local().spawn(async { panics() }).unwrap(),

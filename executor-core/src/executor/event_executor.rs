@@ -157,8 +157,8 @@ pub trait EventExecutor: Send + Sync {
         self.as_executor().spawn_future(future)
     }
 
-    /// Queues a [tail task](LocalExecutor::execute_after_turn) from any thread.
-    fn execute_after_turn<F>(&self, task: F) -> Result<(), Rejected<F>>
+    /// Queues a [tail task](LocalExecutor::add_tail_task) from any thread.
+    fn add_tail_task<F>(&self, task: F) -> Result<(), Rejected<F>>
     where
         F: FnOnce() + Send + 'static,
         Self: Sized,

@@ -21,7 +21,7 @@ impl LocalExecutor {
     /// Queues a tail task: it runs once, after this turn's batch of ordinary tasks.
     ///
     /// Tail tasks run in order. One that a tail task adds waits for the next turn.
-    pub fn execute_after_turn<F>(&self, task: F) -> Result<TailTaskId, Rejected<F>>
+    pub fn add_tail_task<F>(&self, task: F) -> Result<TailTaskId, Rejected<F>>
     where
         F: FnOnce() + 'static,
     {

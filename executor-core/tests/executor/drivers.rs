@@ -269,7 +269,7 @@ fn tasks_in_one_turn(built_with: u8, changed_to: Option<u8>, events: usize) -> u
         }
         current().defer(move || _ = last.try_complete(Ok(())));
     };
-    executor.execute_after_turn(queue_all).unwrap();
+    executor.add_tail_task(queue_all).unwrap();
     finished.value();
     log.take().into_iter().skip_while(|it| *it == "io").take_while(|it| *it == "task").count()
 }

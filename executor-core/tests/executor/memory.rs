@@ -61,7 +61,7 @@ fn memory_is_given_back_after_a_spike() {
         executor.handle().execute(|| ()).unwrap();
     }
     for _ in 0..SPIKE {
-        local.execute_after_turn(|| ()).unwrap();
+        local.add_tail_task(|| ()).unwrap();
         local.spawn(async {}).unwrap();
         local.schedule(ms(1), || ()).unwrap();
     }

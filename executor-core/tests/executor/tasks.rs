@@ -124,7 +124,7 @@ fn a_panic_does_not_stop_the_loop() {
     let executor = Owned::new();
     executor.execute(|| panic!("a bare task")).unwrap();
     executor.execute(|| std::panic::panic_any(PanicsWhenDropped)).unwrap();
-    executor.execute_after_turn(|| panic!("a tail task")).unwrap();
+    executor.add_tail_task(|| panic!("a tail task")).unwrap();
     let error = executor.submit(|| -> u8 { panic!("number {}", 3) }).outcome().unwrap_err();
     assert_eq!((error.kind(), &*error.to_string()), (ErrorKind::Panicked, "panicked: number 3"));
     assert_eq!(executor.submit(|| 7).value(), 7);
@@ -173,7 +173,7 @@ fn the_bound_covers_the_loops_own_tasks_but_not_its_timers() {
     executor.on_loop(move |local| {
         (0..16).for_each(|_| local.execute(|| ()).unwrap());
         assert_eq!(local.execute(|| ()).unwrap_err().error().kind(), ErrorKind::QueueFull);
-        assert!(local.execute_after_turn(|| ()).is_err());
+        assert!(local.add_tail_task(|| ()).is_err());
         let handle = local.handle();
         assert!(thread::scope(|scope| scope
             .spawn(|| handle.execute(|| ()).is_err())
@@ -226,9 +226,9 @@ fn backoff_never_sleeps_on_a_loop() {
 fn tail_tasks_follow_the_batch_in_order_and_can_be_withdrawn() {
     let (executor, log) = (EmbeddedEventExecutor::new(), Log::new());
     let local = executor.local();
-    let first = local.execute_after_turn(log.task("tail 1")).unwrap();
-    let withdrawn = local.execute_after_turn(log.task("withdrawn")).unwrap();
-    executor.handle().execute_after_turn(log.task("tail 2")).unwrap();
+    let first = local.add_tail_task(log.task("tail 1")).unwrap();
+    let withdrawn = local.add_tail_task(log.task("withdrawn")).unwrap();
+    executor.handle().add_tail_task(log.task("tail 2")).unwrap();
     local.execute(log.task("task")).unwrap();
     assert_eq!(executor.handle().pending_tasks(), 4);
     assert!(local.remove_tail_task(withdrawn));
@@ -242,12 +242,12 @@ fn tail_tasks_follow_the_batch_in_order_and_can_be_withdrawn() {
 #[test]
 fn a_tail_task_starts_the_loop_and_cannot_lock_it_up() {
     fn again() {
-        _ = current().execute_after_turn(again);
+        _ = current().add_tail_task(again);
     }
 
     let (executor, (began, beginning)) = (Owned::new(), promise());
     executor
-        .execute_after_turn(move || {
+        .add_tail_task(move || {
             again();
             began.try_complete(Ok(()));
         })
@@ -255,5 +255,5 @@ fn a_tail_task_starts_the_loop_and_cannot_lock_it_up() {
     beginning.value();
     executor.submit(|| ()).value();
     executor.shutdown().value();
-    assert!(executor.execute_after_turn(|| ()).is_err());
+    assert!(executor.add_tail_task(|| ()).is_err());
 }
