@@ -1,21 +1,17 @@
 //! A server that has started.
 
 use std::fmt;
-use std::ops::Deref;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nioxide_channel::executor::{ExecutorState, Promise, PromiseCombiner, promise};
 use nioxide_channel::{
-    Channel, ChannelFuture, DrainReport, EventExecutor, EventLoopGroupHandle, PromiseFuture,
+    Address, Channel, ChannelFuture, DrainReport, EventExecutor, EventLoopGroupHandle,
+    PromiseFuture,
 };
 use parking_lot::Mutex;
 
 /// A server that is listening. Dropping it does not stop it.
-///
-/// It dereferences to its listener, which has the [address](Channel::local_addr). With
-/// [a listener per loop](crate::ServerBootstrap::listener_per_loop) that is the first, so set an
-/// option, pause or abort on each of the [`listeners`](Self::listeners).
 #[derive(Clone)]
 pub struct Server(Arc<Shared>);
 
@@ -29,6 +25,11 @@ struct Shared {
 impl Server {
     pub(crate) fn new(listeners: Vec<Channel>, workers: EventLoopGroupHandle) -> Self {
         Self(Arc::new(Shared { listeners, workers, latest_drain: Mutex::default() }))
+    }
+
+    /// The address that it listens on, with the port that the system chose if it was bound to 0.
+    pub fn local_addr(&self) -> Option<Address> {
+        self.0.listeners[0].local_addr()
     }
 
     /// Stops accepting, lets the requests in flight finish, and closes each connection once it has
@@ -87,8 +88,7 @@ impl Server {
         closed
     }
 
-    /// Its one listener, or [one per loop](crate::ServerBootstrap::listener_per_loop). It
-    /// dereferences to the first.
+    /// Its one listener, or [one per loop](crate::ServerBootstrap::listener_per_loop).
     pub fn listeners(&self) -> &[Channel] {
         &self.0.listeners
     }
@@ -100,20 +100,6 @@ impl Server {
         let mut all = PromiseCombiner::new();
         self.listeners().iter().for_each(|listener| all.add(start(listener)));
         all.finish()
-    }
-}
-
-impl Deref for Server {
-    type Target = Channel;
-
-    fn deref(&self) -> &Channel {
-        &self.0.listeners[0]
-    }
-}
-
-impl From<Server> for Channel {
-    fn from(server: Server) -> Self {
-        Channel::clone(&server)
     }
 }
 

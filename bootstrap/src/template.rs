@@ -21,7 +21,7 @@ impl Template {
     }
 
     pub(crate) fn config(&self) -> Result<ChannelConfig> {
-        self.options.iter().copied().try_fold(ChannelConfig::new(), ChannelConfig::with)
+        self.options.iter().cloned().try_fold(ChannelConfig::new(), ChannelConfig::with)
     }
 
     pub(crate) fn stamp<In: 'static, Out: 'static>(
@@ -29,6 +29,6 @@ impl Template {
         builder: ChannelBuilder<In, Out>,
     ) -> ChannelBuilder<In, Out> {
         let builder = builder.default_attrs(&self.attributes);
-        self.options.iter().copied().fold(builder, ChannelBuilder::option)
+        self.options.iter().cloned().fold(builder, ChannelBuilder::option)
     }
 }

@@ -27,7 +27,7 @@ pub trait Running {
 
 impl Running for Server {
     fn channel(&self) -> &Channel {
-        self
+        &self.listeners()[0]
     }
 
     fn drain(&self, timeout: Duration) -> PromiseFuture<DrainReport> {

@@ -131,7 +131,7 @@ fn a_client_connects_from_the_address_it_was_given() {
     let peer = TcpListener::bind(ANY_PORT).unwrap();
     let bootstrap = Bootstrap::new(&group).connect_from(SocketAddr::from(([127, 0, 0, 9], 0)));
     let connecting = bootstrap.connect_with(peer.local_addr().unwrap(), plain);
-    let local = address(connecting.wait_timeout(PATIENCE).unwrap().channel());
+    let local = address_of(connecting.wait_timeout(PATIENCE).unwrap().channel());
     assert_eq!(local.ip().to_string(), "127.0.0.9");
     assert_eq!(peer.accept().unwrap().1, local);
 }

@@ -76,7 +76,7 @@ fn idle_connections_close_at_once_and_other_servers_carry_on(backend: Backend) {
     assert_echoes(&connections[0].0);
 
     assert_eq!(counts(site.server.drain(NEVER)), (5, 0));
-    assert!(!site.server.is_open());
+    assert!(!listener(&site.server).is_open());
     for (client, child) in connections {
         assert_eq!(rest(&client), "");
         assert!(matches!(child.close_reason(), Some(CloseReason::Drained)));
@@ -114,7 +114,7 @@ fn requests_in_the_listen_backlog_are_answered(backend: Backend) {
     let site = Site::new(backend, echo_lines);
     site.settle();
     let server = site.server.clone();
-    let (clients, report) = done(server.event_loop().unwrap().submit(move || {
+    let (clients, report) = done(listener(&server).event_loop().unwrap().submit(move || {
         let clients = [(); 40].map(|()| dial(&server));
         clients.iter().for_each(|mut client| client.write_all(b"late\n").unwrap());
         (clients, server.drain(NEVER))

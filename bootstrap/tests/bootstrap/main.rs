@@ -73,12 +73,24 @@ fn echo_server(group: &NioEventLoopGroup) -> Server {
     done(ServerBootstrap::with_group(group).child_handler(echo).bind(ANY_PORT))
 }
 
-fn address(channel: &Channel) -> SocketAddr {
+fn listener(server: &Server) -> &Channel {
+    &server.listeners()[0]
+}
+
+fn address(server: &Server) -> SocketAddr {
+    server.local_addr().unwrap().as_ip().unwrap()
+}
+
+fn address_of(channel: &Channel) -> SocketAddr {
     channel.local_addr().unwrap().as_ip().unwrap()
 }
 
-fn dial(server: &Channel) -> TcpStream {
-    let stream = TcpStream::connect_timeout(&address(server), PATIENCE).unwrap();
+fn dial(server: &Server) -> TcpStream {
+    dial_listener(listener(server))
+}
+
+fn dial_listener(listener: &Channel) -> TcpStream {
+    let stream = TcpStream::connect_timeout(&address_of(listener), PATIENCE).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream
 }

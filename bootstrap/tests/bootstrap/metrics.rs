@@ -55,7 +55,7 @@ fn datagrams_are_counted_to_the_byte(backend: Backend) {
     let client = std::net::UdpSocket::bind(ANY_PORT).unwrap();
     client.set_read_timeout(Some(PATIENCE)).unwrap();
     for len in [0, 7, 1000] {
-        client.send_to(&vec![0; len], address(&server)).unwrap();
+        client.send_to(&vec![0; len], address_of(&server)).unwrap();
         assert_eq!(client.recv(&mut [0; 2000]).unwrap(), len);
     }
     done(server.close());

@@ -29,7 +29,7 @@ fn the_boss_accepts_and_the_workers_take_turns() {
     let (boss, workers) = (group(1), group(2));
     let (bootstrap, children) = reporting(ServerBootstrap::new(&boss, &workers));
     let server = done(bootstrap.bind(ANY_PORT));
-    assert_eq!(server.event_loop(), Some(boss.next_loop()));
+    assert_eq!(listener(&server).event_loop(), Some(boss.next_loop()));
 
     let serve = |_| {
         assert_echoes(&dial(&server));
@@ -50,8 +50,8 @@ fn one_group_does_both_over_ipv4_and_ipv6() {
         let client = dial(&server);
         assert_echoes(&client);
         let child = next(&children);
-        assert_eq!(child.event_loop(), server.event_loop());
-        assert_eq!(child.parent(), Some(&*server));
+        assert_eq!(child.event_loop(), listener(&server).event_loop());
+        assert_eq!(child.parent(), Some(listener(&server)));
         assert_eq!(child.local_addr(), server.local_addr());
         assert_eq!(child.peer_addr(), Some(client.local_addr().unwrap().into()));
     }
@@ -74,7 +74,7 @@ fn options_and_attributes_are_in_place_before_the_initializers() {
         })
         .child_attr(ROLE, "child")
         .child_option(ChannelOption::TcpNoDelay(true))
-        .child_option(marks)
+        .child_option(marks.clone())
         .child_option(ChannelOption::TcpNoDelay(false))
         .child_handler(move |pipeline| {
             look_too(pipeline.channel());
@@ -94,7 +94,11 @@ fn a_bootstrap_is_reusable_and_later_changes_do_not_reach_a_listener() {
     let first = done(original.bind(ANY_PORT));
     let changed = done(original.clone().child_attr(ROLE, "new").bind(ANY_PORT));
     let again = done(original.bind(ANY_PORT));
-    assert_eq!(HashSet::from([first.id(), changed.id(), again.id()]).len(), 3);
+    assert_eq!(
+        HashSet::from([listener(&first).id(), listener(&changed).id(), listener(&again).id()])
+            .len(),
+        3
+    );
     for (server, role) in [(first, "old"), (changed, "new"), (again, "old")] {
         let _client = dial(&server);
         assert_eq!(next(&children).attr(ROLE), Some(role));
@@ -151,7 +155,7 @@ fn a_bad_option_fails_the_bind_and_is_named() {
     let group = group(1);
     let bootstrap = ServerBootstrap::with_group(&group).child_handler(echo);
     let marks = ChannelOption::WaterMarks { low: 9000, high: 100 };
-    for bad in [bootstrap.clone().child_option(marks), bootstrap.clone().option(marks)] {
+    for bad in [bootstrap.clone().child_option(marks.clone()), bootstrap.clone().option(marks)] {
         assert_names(&failed(bad.bind(ANY_PORT)), ErrorKind::InvalidInput, &["9000", "100"]);
     }
     let refused = bootstrap.option(ChannelOption::Ipv6Only(true)).bind(ANY_PORT);
@@ -166,7 +170,7 @@ fn a_child_option_that_every_connection_would_refuse_fails_the_start() {
     for option in [too_long, ChannelOption::Ipv6Only(true), ChannelOption::MulticastInterfaceV6(1)]
     {
         let bootstrap =
-            ServerBootstrap::with_group(&group).child_option(option).child_handler(echo);
+            ServerBootstrap::with_group(&group).child_option(option.clone()).child_handler(echo);
         let open = std::net::TcpListener::bind(ANY_PORT).unwrap();
         let address = open.local_addr().unwrap();
         for started in [bootstrap.bind(ANY_PORT), bootstrap.adopt(open)] {
@@ -190,7 +194,7 @@ fn a_child_that_cannot_be_set_up_is_closed_and_the_listener_carries_on() {
         let server = done(bootstrap.bind(ANY_PORT));
         assert_closed(&dial(&server));
         assert_closed(&dial(&server));
-        assert!(server.is_active());
+        assert!(listener(&server).is_active());
     }
 }
 
@@ -201,7 +205,7 @@ fn a_child_that_the_workers_refuse_is_closed_and_the_listener_carries_on() {
     done(workers.shutdown_gracefully());
     assert_closed(&dial(&server));
     assert_closed(&dial(&server));
-    assert!(server.is_active());
+    assert!(listener(&server).is_active());
 }
 
 #[test]
@@ -239,7 +243,7 @@ fn without_auto_read_connections_wait_until_they_are_asked_for() {
         // The loop has polled since the client connected.
         assert_echoes(&dial(&bystander));
         assert!(children.try_recv().is_err());
-        server.read();
+        listener(&server).read();
         assert_echoes(&client);
         next(&children);
     }
@@ -298,5 +302,5 @@ fn the_acceptor_serves_a_listener_made_by_hand() {
     let listener = ChannelBuilder::listener().handler(|pipeline| pipeline.inbound(acceptor));
     done(group.register(&listener));
     done(listener.bind(ANY_PORT.parse::<SocketAddr>().unwrap()));
-    assert_echoes(&dial(&listener));
+    assert_echoes(&dial_listener(&listener));
 }

@@ -81,7 +81,7 @@ fn datagram_channels_bind_connect_and_adopt(backend: Backend) {
         pipeline.on_read(move |_, datagram| sender.send(datagram).map_err(Error::other))
     });
     let adopted = done(servers.adopt(UdpSocket::bind(ANY_PORT).unwrap()));
-    for server in [done(servers.bind("udp.test:0")), adopted].map(|it| address(&it)) {
+    for server in [done(servers.bind("udp.test:0")), adopted].map(|it| address_of(&it)) {
         let clients = clients.clone().resolver(resolving_to(&[server]));
         let client = clients.connect("udp.test:9").wait_timeout(PATIENCE).unwrap();
         client.write_and_flush("ping").unwrap();
@@ -92,7 +92,7 @@ fn datagram_channels_bind_connect_and_adopt(backend: Backend) {
 fn a_datagram_channel_that_cannot_start_says_why(backend: Backend) {
     let group = IoEventLoopGroup::new(backend, 1).unwrap();
     let udp = DatagramBootstrap::new(&group).resolver(resolving_nothing()).handler(|it| it);
-    let taken = address(&done(udp.bind(ANY_PORT)));
+    let taken = address_of(&done(udp.bind(ANY_PORT)));
     assert_names(&failed(udp.bind(taken)), ErrorKind::Io, &[&taken.to_string(), "in use"]);
     assert_names(&failed(udp.bind("no port")), ErrorKind::InvalidInput, &["no port"]);
     assert_names(&failed(udp.bind("unix:udp.sock")), ErrorKind::Io, &["needs an IP address"]);

@@ -42,10 +42,10 @@ fn a_low_water_mark_above_the_high_one_is_refused_wherever_it_is_set() {
             let live = Server::echo(group);
             let (peer, channel) = live.accept();
             let server = ServerBootstrap::with_group(group).child_handler(echo);
-            let client = Bootstrap::new(group).option(marks).handler(ignore);
+            let client = Bootstrap::new(group).option(marks.clone()).handler(ignore);
             let errors = [
-                failed(watched(server.clone().option(marks).bind(ANY_PORT))),
-                failed(watched(server.child_option(marks).bind(ANY_PORT))),
+                failed(watched(server.clone().option(marks.clone()).bind(ANY_PORT))),
+                failed(watched(server.child_option(marks.clone()).bind(ANY_PORT))),
                 failed(watched(client.connect(live.address()).detach())),
                 failed(watched(channel.set_option(marks))),
             ];

@@ -116,7 +116,7 @@ impl<In: 'static, Out: 'static> ChannelBuilder<In, Out> {
     /// share its memory.
     pub fn default_options(mut self, config: &ChannelConfig) -> Self {
         let own = self.config.replace(config.clone());
-        own.iter().flat_map(ChannelConfig::options).copied().fold(self, Self::option)
+        own.iter().flat_map(ChannelConfig::options).cloned().fold(self, Self::option)
     }
 
     /// Sets an attribute.

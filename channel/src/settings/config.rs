@@ -142,7 +142,6 @@ impl Settings {
     fn set(&mut self, option: ChannelOption) {
         use ChannelOption as O;
         self.given.retain(|old| discriminant(old) != discriminant(&option));
-        self.given.push(option);
         match option {
             O::AutoRead(on) => self.auto_read = on,
             O::AllowHalfClosure(on) => self.allow_half_closure = on,
@@ -180,5 +179,6 @@ impl Settings {
             | O::SendBufferSize(_)
             | O::ReceiveBufferSize(_) => {}
         }
+        self.given.push(option);
     }
 }

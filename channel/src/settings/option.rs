@@ -11,7 +11,8 @@ use socket2::{Socket, TcpKeepalive};
 ///
 /// A value out of range is refused with [`ErrorKind::InvalidInput`]. A socket option that the
 /// kernel refuses fails the bind, the connect or the registration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// Not `Copy`, so that an option can come to hold a name.
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ChannelOption {
     /// Read whenever there is input (the default). When off, each
@@ -102,8 +103,8 @@ pub enum ChannelOption {
 }
 
 impl ChannelOption {
-    pub(super) fn validate(self) -> Result<()> {
-        let fault = match self {
+    pub(super) fn validate(&self) -> Result<()> {
+        let fault = match *self {
             Self::WaterMarks { low, high } if low > high => "the low mark is above the high one",
             Self::OffloadLimits { pause_at, max } if pause_at > max => "pause_at is above max",
             Self::PauseReadingAt(Some(0))
@@ -128,7 +129,7 @@ impl ChannelOption {
     }
 
     /// Sets the option on `socket`, if it is one of the socket's.
-    pub(crate) fn apply_to(self, socket: &Socket) -> io::Result<()> {
+    pub(crate) fn apply_to(&self, socket: &Socket) -> io::Result<()> {
         // A Unix socket delays nothing and always notices its peer's end, so it needs neither.
         let is_needless = || {
             matches!(self, Self::TcpNoDelay(_) | Self::KeepAlive(_))
@@ -137,9 +138,9 @@ impl ChannelOption {
         self.set_on(socket).or_else(|error| if is_needless() { Ok(()) } else { Err(error) })
     }
 
-    fn set_on(self, socket: &Socket) -> io::Result<()> {
+    fn set_on(&self, socket: &Socket) -> io::Result<()> {
         let is_ipv6 = || socket.local_addr().is_ok_and(|local| local.is_ipv6());
-        match self {
+        match *self {
             Self::TcpNoDelay(on) => socket.set_tcp_nodelay(on),
             Self::KeepAlive(None) => socket.set_keepalive(false),
             Self::KeepAlive(Some(idle)) => {
@@ -165,7 +166,7 @@ impl ChannelOption {
         }
     }
 
-    pub(crate) fn refused(self, cause: io::Error) -> Error {
+    pub(crate) fn refused(&self, cause: io::Error) -> Error {
         Error::with_source(ErrorKind::Io, format!("the socket refused {self:?}"), cause)
     }
 }

@@ -152,7 +152,7 @@ impl LocalChannel {
         if self.lifecycle().is_closed() {
             return Err(self.handle.failure());
         }
-        let config = self.config.borrow().clone().with(option)?;
+        let config = self.config.borrow().clone().with(option.clone())?;
         let apply = |socket: &Socket| match option {
             ChannelOption::ListenBacklog(_) if self.is_listener() => {
                 socket.listen(config.settings().listen_backlog)

@@ -36,7 +36,7 @@ impl Pools {
     /// Gives each word of a line to the group that its first digit names, and answers in capitals.
     fn channel(&self, options: &[ChannelOption]) -> Offloading {
         let (groups, done) = (self.groups.clone(), self.done.clone());
-        let settings = |it| options.iter().copied().fold(it, ChannelBuilder::option);
+        let settings = |it| options.iter().cloned().fold(it, ChannelBuilder::option);
         EmbeddedChannel::with_settings(settings, |pipeline| {
             let picky = Picky(ErrorKind::LimitExceeded);
             pipeline.codec(Lines).outbound(picky).on_read(move |ctx, line| {

@@ -15,7 +15,8 @@ fn an_initializer_sees_the_options_and_attributes_and_own_ones_beat_the_defaults
     attributes.set(TENANT, 1);
     attributes.set(REGION, "north");
     let defaults = [ChannelOption::TcpNoDelay(false), ChannelOption::AutoRead(true)];
-    let config = defaults.into_iter().try_fold(ChannelConfig::new(), ChannelConfig::with).unwrap();
+    let config =
+        defaults.iter().cloned().try_fold(ChannelConfig::new(), ChannelConfig::with).unwrap();
     let mut seen = None;
     EmbeddedChannel::with_settings(
         |builder| {
@@ -29,7 +30,10 @@ fn an_initializer_sees_the_options_and_attributes_and_own_ones_beat_the_defaults
     );
     let (tenant, region, own_config) = seen.unwrap();
     assert_eq!((tenant, region), (Some(7), Some("north")));
-    assert_eq!(own_config.options(), [defaults[0], ChannelOption::AutoRead(false)]);
+    assert_eq!(
+        own_config.options(),
+        [ChannelOption::TcpNoDelay(false), ChannelOption::AutoRead(false)]
+    );
     assert_eq!(config.options(), defaults);
     assert_eq!(attributes.get(TENANT), Some(&1));
 }
@@ -52,7 +56,7 @@ fn attributes_are_told_apart_by_name_and_type_and_outlive_the_connection() {
 fn an_invalid_option_is_refused_with_its_value() {
     let crossed = ChannelOption::WaterMarks { low: 99, high: 11 };
     let channel = EmbeddedChannel::new(|p| p);
-    let error = failure_of(&channel.channel().set_option(crossed));
+    let error = failure_of(&channel.channel().set_option(crossed.clone()));
     assert_eq!(error.kind(), ErrorKind::InvalidInput);
     assert_mentions(error, &["99", "11"]);
     assert!(channel.channel().config().options().is_empty());

@@ -56,7 +56,8 @@ fn assert_refused(error: &Error) {
 on_every_transport!(
     fn an_invalid_option_fails_the_registration_and_is_named(fx: &Fixture) {
         for (option, fault) in INVALID {
-            let channel = fx.stream().option(option).option(AutoRead(true)).handler(|it| it);
+            let channel =
+                fx.stream().option(option.clone()).option(AutoRead(true)).handler(|it| it);
             let error = failed(fx.event_loop.register(&channel));
             assert_names(&error, ErrorKind::InvalidInput, &[&format!("{option:?}"), fault]);
             done(channel.closed());
@@ -66,7 +67,7 @@ on_every_transport!(
     fn an_invalid_option_leaves_a_running_channel_as_it_was(fx: &Fixture) {
         let it = fx.accepted(&[], echo);
         for (option, fault) in INVALID {
-            let error = failed(it.channel.set_option(option));
+            let error = failed(it.channel.set_option(option.clone()));
             assert_names(&error, ErrorKind::InvalidInput, &[&format!("{option:?}"), fault]);
         }
         assert_eq!(it.channel.config().options(), []);

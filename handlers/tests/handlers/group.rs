@@ -86,7 +86,7 @@ fn a_dropped_group_lets_go_of_its_members_and_leaves_them_open() {
 /// A chat server, whose clients go to its loops in turn.
 struct Room {
     group: ChannelGroup<Bytes>,
-    listener: Channel,
+    server: Server,
     joined: mpsc::Receiver<Channel>,
     _loops: [IoEventLoopGroup; 2],
 }
@@ -111,11 +111,11 @@ impl Room {
             })
         });
         let server = bootstrap.bind("127.0.0.1:0").wait_timeout(PATIENCE).unwrap();
-        Self { group, listener: Channel::clone(&server), joined, _loops: loops }
+        Self { group, server, joined, _loops: loops }
     }
 
     fn join(&self) -> Client {
-        let stream = TcpStream::connect(self.listener.local_addr().unwrap()).unwrap();
+        let stream = TcpStream::connect(self.server.local_addr().unwrap()).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
         Client {

@@ -34,7 +34,7 @@ impl Server {
             _ = announce.send(pipeline.channel().clone());
             build(pipeline)
         });
-        Self { listener: done(bootstrap.bind(ANY_PORT)).into(), children }
+        Self { listener: done(bootstrap.bind(ANY_PORT)).listeners()[0].clone(), children }
     }
 
     pub(crate) fn address(&self) -> SocketAddr {

@@ -104,7 +104,7 @@ pub(crate) fn close_error(channel: &Channel) -> Error {
 }
 
 pub(crate) fn config(options: &[ChannelOption]) -> ChannelConfig {
-    options.iter().copied().try_fold(ChannelConfig::new(), ChannelConfig::with).unwrap()
+    options.iter().cloned().try_fold(ChannelConfig::new(), ChannelConfig::with).unwrap()
 }
 
 /// Bytes in which a lost, repeated or misplaced stretch shows.

@@ -28,14 +28,14 @@ nioxide_test_support::on_each_backend!(
 fn serve<P: IntoPipeline>(
     group: &IoEventLoopGroup,
     rest: impl Fn(Pipeline) -> P + Send + Sync + 'static,
-) -> Channel {
+) -> Server {
     let config = Arc::new(server_config());
     let bootstrap = ServerBootstrap::with_group(group)
         .child_handler(move |pipeline| rest(pipeline.duplex(TlsHandler::server(config.clone()))));
-    Channel::clone(&bootstrap.bind("127.0.0.1:0").wait_timeout(PATIENCE).unwrap())
+    bootstrap.bind("127.0.0.1:0").wait_timeout(PATIENCE).unwrap()
 }
 
-fn connect(server: &Channel) -> StreamOwned<ClientConnection, TcpStream> {
+fn connect(server: &Server) -> StreamOwned<ClientConnection, TcpStream> {
     let socket = TcpStream::connect(server.local_addr().unwrap()).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     StreamOwned::new(connection(client_config(), "localhost"), socket)
