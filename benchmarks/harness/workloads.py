@@ -45,7 +45,8 @@ WORKLOADS = {
         Workload("tls", Program.TLS, "echo --connections 256 --size 64 --tls", turns=6),
         Workload("tls-bulk", Program.TLS, "echo --connections 16 --size 65536 --tls"),
         Workload("churn", Program.ECHO, "churn --connections 32 --size 64"),
-        Workload("idle", Program.ECHO, "idle --connections 10000 --size 1024"),
+        # A JVM's resident memory follows its collector, and says nothing of a connection.
+        Workload("idle", Program.ECHO, "idle --connections 10000 --size 1024", with_jvm=False),
         Workload("redis", Program.REDIS),
         Workload("executor", Program.EXECUTOR),
         Workload("scaling", Program.SCALING),
