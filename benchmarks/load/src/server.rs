@@ -149,11 +149,6 @@ impl Drop for Server {
         while matches!(self.child.try_wait(), Ok(None)) && asked.elapsed() < PATIENCE {
             // SAFETY: the call takes no pointer, and the id is still the child's: it is not reaped.
             unsafe { libc::kill(self.child.id() as libc::pid_t, libc::SIGTERM) };
-            // Valgrind looks for signals only while an io_uring server has work to do. Others are
-            // spared that work, which would be counted as theirs.
-            if asked.elapsed() > Duration::from_secs(2) {
-                let _ = self.connect();
-            }
             std::thread::sleep(Duration::from_micros(200));
         }
         let _ = self.child.kill();
