@@ -16,7 +16,7 @@ use socket2::{Socket, TcpKeepalive};
 #[non_exhaustive]
 pub enum ChannelOption {
     /// Read whenever there is input (the default). When off, each
-    /// [`read`](crate::Channel::read) brings one delivery.
+    /// [`read`](crate::Channel::read) brings one delivery, and then `channel_read_complete`.
     AutoRead(bool),
     /// Stay open for writing when the peer's EOF reaches the end of the pipeline. Off by default:
     /// the channel sends what is queued and closes.

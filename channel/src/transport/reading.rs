@@ -117,11 +117,28 @@ impl LocalChannel {
     #[inline]
     pub(super) fn take_in<T: 'static>(&self, outlet: &Outlet<T>, message: T) {
         self.begin_burst();
+        self.complete_earlier_request();
         if self.head_may_deliver() && !outlet.is_holding() {
             self.use_up_request();
             outlet.deliver(self, message);
         } else if !self.lifecycle().is_closing() {
             outlet.hold(Inbound::Message(message));
+        }
+    }
+
+    /// Gives each manual request a `channel_read_complete` of its own. There a decoder asks again
+    /// if the request has brought no message, which the messages of an earlier one would hide.
+    #[inline]
+    fn complete_earlier_request(&self) {
+        if !self.reading.is_automatic.get() && self.reading.has_delivered.get() {
+            self.complete_read_if_another_follows();
+        }
+    }
+
+    #[cold]
+    fn complete_read_if_another_follows(&self) {
+        if self.head_may_deliver() {
+            self.complete_read();
         }
     }
 
@@ -245,6 +262,7 @@ impl LocalChannel {
         }
         self.burst(|| {
             let from_stages = self.chain.resume();
+            self.reading.has_delivered.set(from_stages);
             let from_head = match &self.head {
                 Head::Stream(outlet) => self.resume_head(outlet),
                 Head::Listener(outlet) => self.resume_head(outlet),
@@ -262,7 +280,12 @@ impl LocalChannel {
     fn resume_head<T: 'static>(&self, outlet: &Outlet<T>) -> bool {
         outlet.pump_with(|| {
             let mut delivered = false;
-            while let Some(item) = self.head_may_deliver().then(|| outlet.take_held()).flatten() {
+            while outlet.is_holding() {
+                self.complete_earlier_request();
+                let Some(item) = self.head_may_deliver().then(|| outlet.take_held()).flatten()
+                else {
+                    break;
+                };
                 self.use_up_request();
                 delivered = true;
                 match item {

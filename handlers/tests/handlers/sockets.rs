@@ -26,6 +26,15 @@ nioxide_test_support::on_each_backend!(
     the_log_shows_the_addresses_and_the_bytes,
 );
 
+#[cfg(target_os = "linux")]
+mod on_linux {
+    use super::*;
+
+    nioxide_test_support::on_each_backend!(
+        a_manual_read_is_not_met_by_an_earlier_frame_of_its_burst
+    );
+}
+
 const PERIOD: Duration = Duration::from_millis(20);
 
 struct Connection {
@@ -162,6 +171,30 @@ fn one_manual_read_lasts_until_a_frame_is_whole(backend: Backend) {
     let mut reply = [0; 8];
     connection.client.read_exact(&mut reply).unwrap();
     assert_eq!(&reply, b"1000000\n");
+}
+
+#[cfg(target_os = "linux")]
+fn a_manual_read_is_not_met_by_an_earlier_frame_of_its_burst(backend: Backend) {
+    // A Unix socket holds all of this, which is more than one read takes. The last ends no line.
+    let (mut client, socket) = std::os::unix::net::UnixStream::pair().unwrap();
+    client.set_write_timeout(Some(PATIENCE)).unwrap();
+    client.set_read_timeout(Some(PATIENCE)).unwrap();
+    client.write_all(&[&b"one\n"[..], &[b'a'; 160_000]].concat()).unwrap();
+
+    let group = IoEventLoopGroup::new(backend, 1).unwrap();
+    let bootstrap = Bootstrap::new(&group).option(ChannelOption::AutoRead(false));
+    let bootstrap = bootstrap.handler(|pipeline| {
+        pipeline.codec(LineCodec::new()).on_read(|ctx, line| {
+            ctx.read();
+            ctx.write_and_flush(line.len().to_string())
+        })
+    });
+    bootstrap.adopt(socket).wait_timeout(PATIENCE).unwrap().channel().read();
+    let mut replies = [0; 9];
+    client.read_exact(&mut replies[..2]).unwrap();
+    client.write_all(b"\n").unwrap();
+    client.read_exact(&mut replies[2..]).unwrap();
+    assert_eq!(&replies, b"3\n160000\n");
 }
 
 fn each_codec_echoes_a_long_stream_in_both_read_modes(backend: Backend) {
