@@ -1,6 +1,8 @@
 //! The buffers that a thread's connections share, so that an idle one holds none.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
+use std::mem;
 
 use nioxide_channel::bytes::BytesMut;
 use nioxide_channel::{Bytes, pooled_copy};
@@ -10,6 +12,9 @@ const MIN_BLOCK: usize = 32 << 10;
 const MAX_KEPT: usize = 256 << 10;
 /// A message shares its block unless the block is more than this many times its size.
 const MAX_SHARE: usize = 8;
+/// How many bytes of blocks are remembered while their messages are in use. On io_uring, all that
+/// one turn encrypts is in use until the next.
+const MAX_LENT: usize = 4 << 20;
 
 /// Empty between uses.
 #[derive(Default)]
@@ -44,16 +49,35 @@ impl Scratch {
 pub(super) struct Block {
     bytes: BytesMut,
     size: usize,
+    /// Earlier blocks and their sizes, oldest first. A new one would cost a fault for each page.
+    lent: VecDeque<(BytesMut, usize)>,
 }
 
 impl Block {
     #[inline]
     pub(super) fn reserve(&mut self, room: usize) {
         if self.bytes.capacity() - self.bytes.len() < room && !self.bytes.try_reclaim(room) {
-            self.size = (self.bytes.len() + room.max(self.bytes.len())).max(MIN_BLOCK);
-            let mut larger = BytesMut::with_capacity(self.size);
-            larger.extend_from_slice(&self.bytes);
-            self.bytes = larger;
+            self.move_to_block_of(self.bytes.len() + room.max(self.bytes.len()));
+        }
+    }
+
+    fn move_to_block_of(&mut self, least: usize) {
+        let returned = self.lent.iter_mut().position(|(block, _)| block.try_reclaim(least));
+        let (mut next, size) = returned.and_then(|at| self.lent.remove(at)).unwrap_or_else(|| {
+            let size = least.max(MIN_BLOCK);
+            (BytesMut::with_capacity(size), size)
+        });
+        next.extend_from_slice(&self.bytes);
+        self.bytes.clear();
+        let former = (mem::replace(&mut self.bytes, next), mem::replace(&mut self.size, size));
+        if (1..=MAX_KEPT).contains(&former.1) {
+            self.lent.push_back(former);
+        }
+        let mut total: usize = self.lent.iter().map(|(_, size)| size).sum();
+        while total > MAX_LENT
+            && let Some((_, size)) = self.lent.pop_front()
+        {
+            total -= size;
         }
     }
 
@@ -86,8 +110,41 @@ impl Block {
         };
         self.bytes.clear();
         if self.size > MAX_KEPT {
-            *self = Self::default();
+            (self.bytes, self.size) = Default::default();
         }
         message
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LARGE: usize = 64 << 10;
+
+    fn message_of(block: &mut Block, byte: u8) -> Bytes {
+        block.append(&[byte; LARGE]);
+        block.take()
+    }
+
+    #[test]
+    fn messages_in_flight_circulate_among_as_many_blocks() {
+        let (mut block, mut in_flight) = (Block::default(), VecDeque::new());
+        for byte in 0..=255 {
+            in_flight.push_back((message_of(&mut block, byte), byte));
+            if in_flight.len() > 8 {
+                let (message, byte) = in_flight.pop_front().unwrap();
+                assert_eq!(message, vec![byte; LARGE]);
+            }
+        }
+        assert_eq!(block.lent.len(), 8);
+    }
+
+    #[test]
+    fn the_oldest_of_many_retained_blocks_are_forgotten() {
+        let mut block = Block::default();
+        let retained: Vec<_> = (0..100).map(|byte| message_of(&mut block, byte)).collect();
+        let remembered = retained.iter().skip_while(|it| it.is_unique()).count();
+        assert_eq!(remembered, MAX_LENT / LARGE + 1);
     }
 }
