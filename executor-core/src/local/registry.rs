@@ -54,7 +54,7 @@ impl<T> Registry<T> {
         self.len
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert_with(&mut self, value: impl FnOnce(Key) -> T) -> Key {
         let generation = self.next_generation;
         self.next_generation = generation.checked_add(1).unwrap_or(NonZeroU32::MIN);
@@ -87,12 +87,20 @@ impl<T> Registry<T> {
     }
 
     #[inline]
+    pub(super) fn contains(&self, key: Key) -> bool {
+        let (number, place) = key.position();
+        let entry = self.pages.get(number).and_then(|page| page.get(place));
+        entry.is_some_and(|(generation, _)| *generation == key.generation)
+    }
+
+    #[inline]
     pub(super) fn get_mut(&mut self, key: Key) -> Option<&mut T> {
         let (number, place) = key.position();
         let (generation, value) = self.pages.get_mut(number)?.get_mut(place)?;
         (*generation == key.generation).then_some(value)
     }
 
+    #[inline]
     pub(super) fn remove(&mut self, key: Key) -> Option<T> {
         self.get_mut(key)?;
         let (number, place) = key.position();
@@ -102,13 +110,18 @@ impl<T> Registry<T> {
         }
         let (_, value) = page.remove(place);
         if page.is_empty() {
-            let storage = mem::take(page);
-            if self.spare.len() < RETAINED_CAPACITY / PAGE_SLOTS {
-                self.spare.push(storage);
-            }
+            self.close_page(number);
         }
         self.len -= 1;
         Some(value)
+    }
+
+    #[inline(never)]
+    fn close_page(&mut self, number: usize) {
+        let storage = mem::take(&mut self.pages[number]);
+        if self.spare.len() < RETAINED_CAPACITY / PAGE_SLOTS {
+            self.spare.push(storage);
+        }
     }
 
     /// Removes everything, oldest first.

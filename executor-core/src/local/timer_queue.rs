@@ -3,6 +3,9 @@
 //! Values live in a registry and the heap holds only keys. Cancelling frees the value at once and
 //! leaves a stale key, which is skipped when it surfaces or swept out when three in four are
 //! stale. So cancelling takes amortised constant time, and sifting touches nothing but the heap.
+//!
+//! Most timers are timeouts, which are cancelled long before they are due. So one that is not the
+//! next to fire waits in a plain list, and is sorted only if it lives until that list's turn.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -17,6 +20,9 @@ const TOLERATED_STALE: usize = 64;
 pub(super) struct TimerQueue<T> {
     timers: Registry<T>,
     heap: BinaryHeap<Reverse<Armed>>,
+    unsorted: Vec<Reverse<Armed>>,
+    /// No deadline in `unsorted` is earlier.
+    unsorted_from: Tick,
     next_sequence: u64,
 }
 
@@ -29,10 +35,16 @@ struct Armed {
 
 impl<T> TimerQueue<T> {
     pub(super) fn new() -> Self {
-        Self { timers: Registry::new(), heap: BinaryHeap::new(), next_sequence: 0 }
+        Self {
+            timers: Registry::new(),
+            heap: BinaryHeap::new(),
+            unsorted: Vec::new(),
+            unsorted_from: Tick::NEVER,
+            next_sequence: 0,
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, deadline: Tick, value: T) -> Key {
         let key = self.timers.insert_with(|_| value);
         self.arm(key, deadline);
@@ -40,9 +52,16 @@ impl<T> TimerQueue<T> {
     }
 
     /// Gives a deadline to a timer that has none: a new one, or one that `pop_due` returned.
+    #[inline]
     pub(super) fn arm(&mut self, key: Key, deadline: Tick) {
-        self.heap.push(Reverse(Armed { deadline, sequence: self.next_sequence, key }));
+        let armed = Reverse(Armed { deadline, sequence: self.next_sequence, key });
         self.next_sequence += 1;
+        if self.heap.peek().is_some_and(|Reverse(first)| first.deadline < deadline) {
+            self.unsorted_from = self.unsorted_from.min(deadline);
+            self.unsorted.push(armed);
+        } else {
+            self.heap.push(armed);
+        }
     }
 
     #[inline]
@@ -54,26 +73,48 @@ impl<T> TimerQueue<T> {
         self.timers.get_mut(key)
     }
 
+    #[inline]
     pub(super) fn remove(&mut self, key: Key) -> Option<T> {
         let value = self.timers.remove(key)?;
         let live = self.timers.len();
-        if self.heap.len() > 4 * live + TOLERATED_STALE {
-            self.heap.retain(|Reverse(armed)| self.timers.get_mut(armed.key).is_some());
+        if self.heap.len() + self.unsorted.len() > 4 * live + TOLERATED_STALE {
+            self.sweep();
         }
-        if self.heap.capacity() > RETAINED_CAPACITY.max(16 * live) {
+        if self.heap.capacity().max(self.unsorted.capacity()) > RETAINED_CAPACITY.max(16 * live) {
             self.heap.shrink_to(8 * live);
+            self.unsorted.shrink_to(8 * live);
         }
         Some(value)
     }
 
+    #[cold]
+    fn sweep(&mut self) {
+        self.heap.retain(|Reverse(armed)| self.timers.contains(armed.key));
+        self.unsorted.retain(|Reverse(armed)| self.timers.contains(armed.key));
+    }
+
+    #[inline]
     pub(super) fn next_deadline(&mut self) -> Tick {
-        while let Some(Reverse(first)) = self.heap.peek() {
-            if self.timers.get_mut(first.key).is_some() {
-                return first.deadline;
+        if self.timers.len() == 0 { Tick::NEVER } else { self.bring_first_to_the_top() }
+    }
+
+    fn bring_first_to_the_top(&mut self) -> Tick {
+        loop {
+            let first = match self.heap.peek() {
+                Some(Reverse(first)) if self.timers.contains(first.key) => first.deadline,
+                Some(_) => {
+                    self.heap.pop();
+                    continue;
+                }
+                None => Tick::NEVER,
+            };
+            if first < self.unsorted_from || self.unsorted.is_empty() {
+                return first;
             }
-            self.heap.pop();
+            let is_live = |Reverse(armed): &Reverse<Armed>| self.timers.contains(armed.key);
+            self.heap.extend(self.unsorted.drain(..).filter(is_live));
+            self.unsorted_from = Tick::NEVER;
         }
-        Tick::NEVER
     }
 
     /// Disarms the first timer if it is due. Its value stays, so it can still be cancelled.
@@ -86,7 +127,7 @@ impl<T> TimerQueue<T> {
     }
 
     pub(super) fn take_all(&mut self) -> Vec<T> {
-        self.heap = BinaryHeap::new();
+        (self.heap, self.unsorted) = Default::default();
         self.timers.take_all()
     }
 }

@@ -75,6 +75,7 @@ impl LocalExecutor {
     /// Stops a timer and drops its closure. Returns whether that prevented a run.
     ///
     /// A one-shot timer can be cancelled until it begins; a periodic one also from its own task.
+    #[inline]
     pub fn cancel_timer(&self, id: TimerId) -> bool {
         let action = self.change_timers(|timers| timers.remove(id.0));
         action.map(unwind::discard).is_some()
@@ -136,14 +137,18 @@ impl LocalExecutor {
         true
     }
 
-    #[inline]
+    /// In line, or the action is copied in loads that stall on the caller's narrower stores.
+    #[inline(always)]
     fn set_timer(&self, deadline: Tick, action: Action) -> Result<TimerId> {
         self.ensure_open()?;
-        Ok(TimerId(self.change_timers(|timers| timers.insert(deadline, action))))
+        Ok(TimerId(self.change_timers(
+            #[inline(always)]
+            |timers| timers.insert(deadline, action),
+        )))
     }
 
     /// For whatever changes their number, which is published.
-    #[inline]
+    #[inline(always)]
     fn change_timers<T>(&self, change: impl FnOnce(&mut TimerQueue<Action>) -> T) -> T {
         let mut timers = self.0.timers.borrow_mut();
         let outcome = change(&mut timers);
@@ -157,7 +162,7 @@ impl LocalExecutor {
     }
 
     /// Reads the clock only if there is a timer.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn queue_due_timers(&self) {
         if self.next_deadline() != Tick::NEVER {
             self.queue_timers_due_by(self.timeline().now());
