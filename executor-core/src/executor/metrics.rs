@@ -4,8 +4,9 @@
 //! follow real time, whatever clock the executor has.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use crate::time::Stopwatch;
 use crate::{EventExecutor, ExecutorState, LocalExecutor, SingleThreadEventExecutor};
 
 /// What an executor is doing, and has done since it was built.
@@ -95,9 +96,9 @@ impl Statistics {
 const IDLE: u64 = 0;
 const BUSY: u64 = 1;
 
-/// Splits the time since `origin` into idle and busy, in nanoseconds.
+/// Splits the time since its creation into idle and busy, in nanoseconds.
 struct TimeSheet {
-    origin: Instant,
+    stopwatch: Stopwatch,
     /// Which of the two totals is growing, in the lowest bit, and above it the other one. That
     /// gives a reader both, however long ago the loop last wrote.
     word: AtomicU64,
@@ -110,19 +111,15 @@ impl TimeSheet {
     fn turn_to(&self, growing: u64) {
         let word = self.word.load(Relaxed);
         if word & 1 != growing {
-            self.word.store(self.elapsed().saturating_sub(word >> 1) << 1 | growing, Relaxed);
+            self.word
+                .store(self.stopwatch.nanos().saturating_sub(word >> 1) << 1 | growing, Relaxed);
         }
-    }
-
-    #[inline]
-    fn elapsed(&self) -> u64 {
-        self.origin.elapsed().as_nanos() as u64
     }
 
     /// Idle, and busy.
     fn read(&self) -> [Duration; 2] {
         // The clock first, so that a delay of this thread is not added to a total that has stopped.
-        let (elapsed, word) = (self.elapsed(), self.word.load(Relaxed));
+        let (elapsed, word) = (self.stopwatch.nanos(), self.word.load(Relaxed));
         let stopped = word >> 1;
         [IDLE, BUSY].map(|kind| {
             let total = if word & 1 == kind { elapsed.saturating_sub(stopped) } else { stopped };
@@ -133,7 +130,11 @@ impl TimeSheet {
 
 impl Default for TimeSheet {
     fn default() -> Self {
-        Self { origin: Instant::now(), word: AtomicU64::new(IDLE), reported: Default::default() }
+        Self {
+            stopwatch: Stopwatch::start(),
+            word: AtomicU64::new(IDLE),
+            reported: Default::default(),
+        }
     }
 }
 

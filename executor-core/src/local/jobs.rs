@@ -27,7 +27,8 @@ pub(super) struct Jobs {
 
 impl Jobs {
     fn len(&self) -> usize {
-        self.older.borrow().len() + self.newer.borrow().len()
+        let older = self.older.borrow().len();
+        older + self.newer.borrow().len()
     }
 }
 
