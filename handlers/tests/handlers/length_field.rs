@@ -43,6 +43,8 @@ fn a_length_may_count_itself_or_leave_bytes_out() {
         (Field::U16.adjusted_by(1), "\0\x02abc"),
         (Field::U16.adjusted_by(-3), "\0\x06abc"),
         (Field::U16.adjusted_by(1).counting_itself(), "\0\x04abc"),
+        (Field::U16.counting_itself().adjusted_by(1), "\0\x04abc"),
+        (Field::U16.counting_itself().adjusted_by(7).counting_itself().adjusted_by(0), "\0\x05abc"),
     ] {
         assert_eq!(encode(LengthFieldCodec::new(field), ["abc"]), wire);
         assert_decodes(&LengthFieldCodec::new(field), wire, &[frame("abc")]);

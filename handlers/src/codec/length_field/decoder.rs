@@ -65,8 +65,8 @@ impl LengthFieldDecoder {
     }
 
     #[inline]
-    pub(super) fn field(&self) -> LengthField {
-        self.layout.field
+    pub(super) fn field(&self) -> &LengthField {
+        &self.layout.field
     }
 
     /// Skips the frame whose field holds `value`, and says what is wrong with it.
@@ -99,7 +99,7 @@ impl Decoder for LengthFieldDecoder {
         if self.cutter.resume_discard(input) {
             return Ok(None);
         }
-        let Layout { field, offset, strip } = self.layout;
+        let Layout { ref field, offset, strip } = self.layout;
         let Some(value) = input.get(offset..).and_then(|bytes| field.read(bytes)) else {
             return Ok(None);
         };
@@ -119,7 +119,7 @@ impl Decoder for LengthFieldDecoder {
 
 impl Layout {
     #[inline]
-    fn header_len(self) -> usize {
+    fn header_len(&self) -> usize {
         self.offset + self.field.width()
     }
 }

@@ -22,8 +22,6 @@ impl Encoder for LengthFieldEncoder {
 
     #[inline(always)]
     fn encode(&mut self, payload: Bytes, output: &mut EncodeBuffer) -> Result<()> {
-        self.0.write(payload.len(), output)?;
-        output.put_bytes(payload);
-        Ok(())
+        self.0.write_frame(payload, output)
     }
 }

@@ -1,6 +1,6 @@
 //! How a length is written on the wire.
 
-use nioxide_channel::{EncodeBuffer, Error, ErrorKind, Result};
+use nioxide_channel::{Bytes, EncodeBuffer, Error, ErrorKind, Result};
 
 /// The width, byte order and meaning of a length field.
 ///
@@ -10,7 +10,9 @@ pub struct LengthField {
     width: u8,
     is_little_endian: bool,
     counts_itself: bool,
-    adjustment: i32,
+    /// The bytes after the field, less its value.
+    uncounted: i64,
+    max_value: u64,
 }
 
 impl LengthField {
@@ -34,7 +36,8 @@ impl LengthField {
     /// The length includes the field's own bytes.
     #[must_use]
     pub const fn counting_itself(self) -> Self {
-        Self { counts_itself: true, ..self }
+        let uncounted = self.uncounted + self.own_bytes_counted() - self.width as i64;
+        Self { counts_itself: true, uncounted, ..self }
     }
 
     /// `adjustment` more bytes follow the field than it counts, or fewer if that is negative.
@@ -42,77 +45,79 @@ impl LengthField {
     /// A decoder adds it and an encoder subtracts it, so one field serves both.
     #[must_use]
     pub const fn adjusted_by(self, adjustment: i32) -> Self {
-        Self { adjustment, ..self }
+        Self { uncounted: adjustment as i64 - self.own_bytes_counted(), ..self }
     }
 
     const fn of_width(width: u8) -> Self {
-        Self { width, is_little_endian: false, counts_itself: false, adjustment: 0 }
+        let max_value = if width == 8 { i64::MAX as u64 } else { (1 << (8 * width)) - 1 };
+        Self { width, is_little_endian: false, counts_itself: false, uncounted: 0, max_value }
+    }
+
+    const fn own_bytes_counted(self) -> i64 {
+        if self.counts_itself { self.width as i64 } else { 0 }
     }
 
     #[inline]
-    pub(super) fn width(self) -> usize {
+    pub(super) fn width(&self) -> usize {
         self.width.into()
     }
 
     /// The value of the field at the front of `bytes`, if all of it is there.
     #[inline]
-    pub(super) fn read(self, bytes: &[u8]) -> Option<i64> {
-        let value = match *bytes.get(..self.width())? {
-            [a] => a.into(),
-            [a, b] => u16::from_be_bytes([a, b]).into(),
-            [a, b, c] => u32::from_be_bytes([0, a, b, c]).into(),
-            [a, b, c, d] => u32::from_be_bytes([a, b, c, d]).into(),
-            ref eight => u64::from_be_bytes(*eight.first_chunk()?),
+    pub(super) fn read(&self, bytes: &[u8]) -> Option<i64> {
+        let value = match bytes.first_chunk() {
+            Some(&word) => u64::from_be_bytes(word) >> self.spare_bits(),
+            None => {
+                bytes.get(..self.width())?.iter().fold(0, |it, &byte| it << 8 | u64::from(byte))
+            }
         };
         Some(self.reorder(value).cast_signed())
     }
 
     /// How many bytes follow a field that holds `value`, unless that makes no sense.
     #[inline]
-    pub(super) fn bytes_after(self, value: i64) -> Option<u64> {
-        u64::try_from(value).ok()?.checked_add_signed(self.uncounted())
+    pub(super) fn bytes_after(&self, value: i64) -> Option<u64> {
+        u64::try_from(value).ok()?.checked_add_signed(self.uncounted)
     }
 
-    /// Appends the field that `len` bytes will follow.
+    /// Appends the field, and then `payload`.
     #[inline(always)]
-    pub(super) fn write(self, len: usize, output: &mut EncodeBuffer) -> Result<()> {
-        let value = (len as u64).checked_add_signed(-self.uncounted());
-        let value = value.filter(|&value| value <= self.max()).ok_or_else(|| self.unfit(len))?;
+    pub(super) fn write_frame(&self, payload: Bytes, output: &mut EncodeBuffer) -> Result<()> {
+        let len = payload.len();
+        let value = (len as u64).checked_add_signed(-self.uncounted);
+        let value =
+            value.filter(|&value| value <= self.max_value).ok_or_else(|| self.unfit(len))?;
         let bytes = self.reorder(value).to_be_bytes();
         // A copy of a known size is a move, where any other is a call.
         match self.width {
             4 => output.put_slice(&bytes[4..]),
-            _ => output.put_slice(&bytes[size_of::<u64>() - self.width()..]),
+            _ => self.write_any_width(bytes, output),
         }
+        output.put_bytes(payload);
         Ok(())
     }
 
-    /// The bytes after the field, less its value.
-    #[inline]
-    fn uncounted(self) -> i64 {
-        i64::from(self.adjustment) - if self.counts_itself { self.width.into() } else { 0 }
+    /// Out of line, or the compiler merges it with the copy of a known size.
+    #[inline(never)]
+    fn write_any_width(&self, bytes: [u8; 8], output: &mut EncodeBuffer) {
+        output.put_slice(&bytes[bytes.len() - self.width()..]);
     }
 
     /// Converts between big-endian and the field's order.
     #[inline]
-    fn reorder(self, value: u64) -> u64 {
+    fn reorder(&self, value: u64) -> u64 {
         if self.is_little_endian { value.swap_bytes() >> self.spare_bits() } else { value }
     }
 
     #[inline]
-    fn max(self) -> u64 {
-        u64::MAX >> self.spare_bits().max(1)
-    }
-
-    #[inline]
-    fn spare_bits(self) -> u32 {
+    fn spare_bits(&self) -> u32 {
         u64::BITS - u8::BITS * u32::from(self.width)
     }
 
     #[cold]
-    fn unfit(self, len: usize) -> Error {
-        let (width, max) = (self.width, self.max());
-        let value = len as i128 - i128::from(self.uncounted());
+    fn unfit(&self, len: usize) -> Error {
+        let (width, max) = (self.width, self.max_value);
+        let value = len as i128 - i128::from(self.uncounted);
         let message = format!(
             "a frame of {len} bytes needs a length of {value}, \
              and a {width}-byte field holds 0 to {max}"

@@ -38,7 +38,7 @@ impl LengthFieldCodec {
     /// The longest payload that it reads. The length field does not count.
     #[must_use]
     pub fn max_payload_len(self, limit: usize) -> Self {
-        Self(LengthFieldDecoder::of_payloads(self.0.field(), limit))
+        Self(LengthFieldDecoder::of_payloads(*self.0.field(), limit))
     }
 }
 
@@ -60,6 +60,6 @@ impl Encoder for LengthFieldCodec {
 
     #[inline(always)]
     fn encode(&mut self, payload: Bytes, output: &mut EncodeBuffer) -> Result<()> {
-        LengthFieldEncoder::new(self.0.field()).encode(payload, output)
+        self.0.field().write_frame(payload, output)
     }
 }
