@@ -34,7 +34,7 @@ impl Unsent {
     }
 
     /// What is left after `sent` bytes. It allocates only for a chunk that has not all gone.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn after(self, sent: usize) -> SendBatch {
         let mut batch = match self {
             Self::Chunk(chunk) if sent == chunk.len() => {

@@ -97,7 +97,7 @@ impl Io for UringIo {
         self.reactor.borrow_mut().want_input(endpoint, is_wanted);
     }
 
-    #[inline]
+    #[inline(always)]
     fn receive(&self, stream: &mut UringEndpoint) -> Input<Bytes> {
         match self.reactor.borrow_mut().take_arrival(stream) {
             Some(Arrival::Bytes(bytes)) => Input::Item(bytes),

@@ -80,7 +80,7 @@ impl Reactor {
         Some(bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     fn submit(&mut self, stream: &mut UringEndpoint, bytes: Unsent) {
         (stream.sending, stream.has_room) = (Sending::Submitted, false);
         self.ring.send(stream.descriptor(), stream.slot, bytes);

@@ -96,7 +96,7 @@ impl ReceiveBuffers {
         mem::forget(mem::take(&mut self.blocks));
     }
 
-    #[inline]
+    #[inline(always)]
     fn provide(&mut self, id: u16) {
         let block = &mut self.blocks[usize::from(id)];
         self.pool.renew(block);

@@ -43,7 +43,7 @@ struct ChunkList {
 
 impl Sends {
     /// The entry points to memory that stays valid until the send is [complete](Self::complete).
-    #[inline]
+    #[inline(always)]
     pub(super) fn prepare(&mut self, socket: Fd, slot: u32, bytes: Unsent) -> (SendId, Entry) {
         let vacant = self.sends.vacant_entry();
         let id = SendId(vacant.key() as u32);
@@ -67,7 +67,7 @@ impl Sends {
         send.slot
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish(&mut self, id: SendId) -> (Unsent, io::Result<usize>) {
         let result = self.sends[id.0 as usize].result.expect("the kernel has finished with it");
         let Send { bytes, list, .. } = self.sends.remove(id.0 as usize);
