@@ -78,7 +78,7 @@ fn listener(server: &Server) -> &Channel {
 }
 
 fn address(server: &Server) -> SocketAddr {
-    server.local_addr().unwrap().as_ip().unwrap()
+    address_of(listener(server))
 }
 
 fn address_of(channel: &Channel) -> SocketAddr {

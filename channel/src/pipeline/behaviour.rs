@@ -37,6 +37,9 @@ pub(crate) trait Behaviour: Sized + 'static {
     const WANTS_OPERATIONS: bool = Self::TAKES_WRITES;
     /// Whether its messages come from [`pull`](Self::pull).
     const IS_PULLED: bool = false;
+    /// Whether it is a decoder or an encoder. Its writes leave nothing in the context, and the
+    /// watchdog does not hear of each, which would be too dear.
+    const IS_CODEC: bool = false;
     /// Whether it runs transfers, and so gets those and edits as operations.
     const IS_GATE: bool = false;
     /// Whether the kernel may send a file past it.
@@ -44,8 +47,6 @@ pub(crate) trait Behaviour: Sized + 'static {
 
     /// What the watchdog calls it.
     const NAME: HandlerName = type_name::<Self::Handler>;
-    /// Whether the watchdog hears of each callback. For a codec that would be too dear.
-    const IS_ATTRIBUTED: bool = true;
 
     const PORTS: Ports = Ports {
         handler: MessageType::of::<Self::Handler>(),
@@ -91,8 +92,9 @@ pub(crate) trait Behaviour: Sized + 'static {
         default_size_hint(message)
     }
 
-    /// The next thing to deliver, if its input holds one.
-    fn pull(&mut self, _: &StageBase) -> Option<Inbound<Self::Next>> {
+    /// The next message, if its input holds one. An event that comes first is left in `instead`,
+    /// which keeps a message in registers.
+    fn pull(&mut self, _: &StageBase, _instead: &mut Option<Event>) -> Option<Self::Next> {
         None
     }
 

@@ -67,7 +67,7 @@ impl Input {
             Event::ReadComplete => {
                 // Whoever asked for a read wanted a message, and is still waiting for it.
                 let unmet = !mem::take(&mut self.produced) && self.starved;
-                if unmet && !ctx.local_channel().settings().auto_read {
+                if unmet && !ctx.local_channel().reads_automatically() {
                     ctx.read();
                 }
                 ctx.fire(event);
@@ -81,19 +81,22 @@ impl Input {
         &mut self,
         decoder: &mut D,
         base: &StageBase,
-    ) -> Option<Inbound<D::Message>> {
+        instead: &mut Option<Event>,
+    ) -> Option<D::Message> {
         while !self.starved && !self.unread.is_empty() {
             let before = self.unread.len();
             let outcome = decoder.decode(&mut self.unread);
             self.starved = self.unread.len() >= before;
             match outcome {
                 Ok(None) => {}
-                Ok(Some(_)) if self.starved => return Some(failure(consumed_nothing::<D>())),
+                Ok(Some(_)) if self.starved => {
+                    return failure(consumed_nothing::<D>()).into_message(instead);
+                }
                 Ok(Some(message)) => {
                     self.produced = true;
-                    return Some(Inbound::Message(message));
+                    return Some(message);
                 }
-                Err(error) => return Some(failure(error)),
+                Err(error) => return failure(error).into_message(instead),
             }
         }
         self.starved = true;
@@ -104,7 +107,7 @@ impl Input {
                 return None;
             }
         }
-        self.pull_last(decoder, base)
+        self.pull_last(decoder, base)?.into_message(instead)
     }
 
     /// What follows the last whole message: nothing yet, the limit, or the end of the stream.
@@ -168,6 +171,17 @@ impl Input {
     }
 }
 
+impl<T> Inbound<T> {
+    #[inline(always)]
+    fn into_message(self, instead: &mut Option<Event>) -> Option<T> {
+        match self {
+            Self::Message(message) => return Some(message),
+            Self::Event(event) => *instead = Some(event),
+        }
+        None
+    }
+}
+
 fn failure<T>(error: Error) -> Inbound<T> {
     Inbound::Event(Event::Error(error))
 }
@@ -202,8 +216,8 @@ macro_rules! decoding {
         }
 
         #[inline(always)]
-        fn pull(&mut self, base: &StageBase) -> Option<Inbound<Self::Next>> {
-            self.1.pull(&mut self.0, base)
+        fn pull(&mut self, base: &StageBase, instead: &mut Option<Event>) -> Option<Self::Next> {
+            self.1.pull(&mut self.0, base, instead)
         }
 
         fn holds_eof(&self) -> bool {
@@ -235,7 +249,7 @@ macro_rules! encoding {
             message: Self::Write,
             promise: ChannelPromise,
         ) -> Result<()> {
-            ctx.write_encoded(&mut self.0, message, promise)
+            ctx.place().write_encoded(&mut self.0, message, promise)
         }
 
         fn size_hint(message: &Self::Write) -> usize {
@@ -248,7 +262,7 @@ pub(crate) struct AsDecoder<C>(pub(crate) C, pub(crate) Input);
 
 impl<C: Decoder> Behaviour for AsDecoder<C> {
     type Handler = C;
-    const IS_ATTRIBUTED: bool = false;
+    const IS_CODEC: bool = true;
     type Write = Infallible;
     type Out = Infallible;
     const TAKES_WRITES: bool = false;
@@ -264,7 +278,7 @@ pub(crate) struct AsEncoder<C>(pub(crate) C);
 
 impl<C: Encoder> Behaviour for AsEncoder<C> {
     type Handler = C;
-    const IS_ATTRIBUTED: bool = false;
+    const IS_CODEC: bool = true;
     type In = Infallible;
     type Next = Infallible;
     const READS: bool = false;
@@ -279,7 +293,7 @@ pub(crate) struct AsCodec<C>(pub(crate) C, pub(crate) Input);
 
 impl<C: Decoder + Encoder> Behaviour for AsCodec<C> {
     type Handler = C;
-    const IS_ATTRIBUTED: bool = false;
+    const IS_CODEC: bool = true;
     decoding!();
     encoding!();
 

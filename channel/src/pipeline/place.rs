@@ -1,8 +1,12 @@
 //! A stage's typed connections to its neighbours.
 
+use bytes::Bytes;
+use nioxide_event_loop::Result;
+
 use super::cells::Link;
 use super::stage::{StageBase, Writes};
 use super::{AnyOutlet, ChannelPromise, Event, Inbound, Outlet};
+use crate::Encoder;
 
 pub(crate) struct Place<Next, Out> {
     pub(crate) base: StageBase,
@@ -71,5 +75,50 @@ impl<Next: 'static, Out: 'static> Place<Next, Out> {
     /// Delivers what is held in spite of a pause, for a stage that has nobody to leave it to.
     pub(crate) fn pump_regardless(&self) {
         self.outlet.pump_with(|| while self.deliver_held() {});
+    }
+}
+
+impl<Next: 'static> Place<Next, Bytes> {
+    /// Encodes `message` into the outbound buffer itself, if no stage is in between.
+    #[inline(always)]
+    pub(crate) fn write_encoded<E: Encoder>(
+        &self,
+        encoder: &mut E,
+        message: E::Message,
+        promise: ChannelPromise,
+    ) -> Result<()> {
+        if !promise.set_uncancellable() {
+            return Ok(());
+        }
+        match self.writes.get() {
+            None => self.base.channel.write_encoded(encoder, message, promise),
+            Some(_) => self.pass_encoded(encoder, message, promise),
+        }
+    }
+
+    #[inline(never)]
+    fn pass_encoded<E: Encoder>(
+        &self,
+        encoder: &mut E,
+        message: E::Message,
+        promise: ChannelPromise,
+    ) -> Result<()> {
+        self.base.channel.with_scratch(|output| {
+            encoder.encode(message, output)?;
+            // A stage that looks at the bytes may take each write for a message, as a framer does.
+            if output.is_in_pieces()
+                && !self.base.channel.chain.leaves_bytes_unchanged_before(self.base.id)
+            {
+                output.join();
+            }
+            // Each chunk looks the next stage up anew, since the one before may have led to an edit.
+            let mut chunk = output.pop_chunk().unwrap_or_default();
+            while let Some(next) = output.pop_chunk() {
+                self.pass_write(chunk, ChannelPromise::void());
+                chunk = next;
+            }
+            self.pass_write(chunk, promise);
+            Ok(())
+        })
     }
 }

@@ -29,19 +29,23 @@ pub(super) struct Lone {
 }
 
 impl Backlog {
+    /// Returns what is [pending](Self::pending) now.
     #[inline(always)]
-    pub(super) fn push(&mut self, host: &Host, chunk: Bytes, promise: ChannelPromise) {
+    pub(super) fn push(&mut self, host: &Host, chunk: Bytes, promise: ChannelPromise) -> usize {
         match (self, u32::try_from(chunk.len())) {
             (Self::Lone(lone), Ok(unsent @ 1..)) if lone.unsent == 0 && promise.is_void() => {
                 *lone = Lone { chunk: Some(chunk), unsent, is_flushed: false };
+                unsent as usize
             }
             (this, _) => this.push_to_buffer(host, chunk, promise),
         }
     }
 
     #[inline(never)]
-    fn push_to_buffer(&mut self, host: &Host, chunk: Bytes, promise: ChannelPromise) {
-        self.buffer(host).push(chunk, promise);
+    fn push_to_buffer(&mut self, host: &Host, chunk: Bytes, promise: ChannelPromise) -> usize {
+        let buffer = self.buffer(host);
+        buffer.push(chunk, promise);
+        buffer.pending()
     }
 
     /// The same content as a buffer, which can take anything.
@@ -54,12 +58,19 @@ impl Backlog {
         buffer
     }
 
-    /// Releases everything written so far for sending.
-    #[inline]
-    pub(super) fn flush(&mut self) {
+    /// Releases everything written so far for sending. Returns what is [pending](Self::pending),
+    /// unless the backlog [is empty](Self::is_empty).
+    #[inline(always)]
+    pub(super) fn flush(&mut self) -> Option<usize> {
         match self {
-            Self::Lone(lone) => lone.is_flushed = true,
-            Self::Buffer(buffer) => buffer.flush(),
+            Self::Lone(lone) => {
+                lone.is_flushed = true;
+                (lone.unsent > 0).then_some(lone.unsent as usize)
+            }
+            Self::Buffer(buffer) => {
+                buffer.flush();
+                Some(buffer.pending())
+            }
         }
     }
 

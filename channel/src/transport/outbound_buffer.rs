@@ -70,7 +70,7 @@ impl OutboundBuffer {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_write(&mut self, len: usize, promise: ChannelPromise) {
         let end = self.written();
         if promise.is_unattended() {

@@ -54,6 +54,11 @@ impl LocalChannel {
         self.reading.is_in_burst.get() && self.reading.has_delivered.get()
     }
 
+    #[inline]
+    pub(crate) fn reads_automatically(&self) -> bool {
+        self.reading.is_automatic.get()
+    }
+
     pub(crate) fn is_read_requested(&self) -> bool {
         self.reading.is_requested.get()
     }
@@ -130,7 +135,7 @@ impl LocalChannel {
     /// if the request has brought no message, which the messages of an earlier one would hide.
     #[inline]
     fn complete_earlier_request(&self) {
-        if !self.reading.is_automatic.get() && self.reading.has_delivered.get() {
+        if !self.reads_automatically() && self.reading.has_delivered.get() {
             self.complete_read_if_another_follows();
         }
     }
@@ -145,7 +150,7 @@ impl LocalChannel {
     #[inline]
     fn use_up_request(&self) {
         self.reading.has_delivered.set(true);
-        self.reading.is_requested.set(self.reading.is_automatic.get());
+        self.reading.is_requested.set(self.reads_automatically());
     }
 
     #[inline]
@@ -183,7 +188,7 @@ impl LocalChannel {
             return;
         }
         // An automatic request lasts for one burst, so that a handler can withhold the next.
-        let auto_read = self.reading.is_automatic.get();
+        let auto_read = self.reads_automatically();
         if auto_read {
             self.reading.is_requested.set(false);
         }
@@ -261,14 +266,13 @@ impl LocalChannel {
             return;
         }
         self.burst(|| {
-            let from_stages = self.chain.resume();
-            self.reading.has_delivered.set(from_stages);
-            let from_head = match &self.head {
+            self.reading.has_delivered.set(self.chain.resume());
+            match &self.head {
                 Head::Stream(outlet) => self.resume_head(outlet),
                 Head::Listener(outlet) => self.resume_head(outlet),
                 Head::Datagram(outlet) => self.resume_head(outlet),
-            };
-            if from_stages || from_head {
+            }
+            if self.reading.has_delivered.get() {
                 self.complete_read();
             }
         });
@@ -277,9 +281,8 @@ impl LocalChannel {
         }
     }
 
-    fn resume_head<T: 'static>(&self, outlet: &Outlet<T>) -> bool {
+    fn resume_head<T: 'static>(&self, outlet: &Outlet<T>) {
         outlet.pump_with(|| {
-            let mut delivered = false;
             while outlet.is_holding() {
                 self.complete_earlier_request();
                 let Some(item) = self.head_may_deliver().then(|| outlet.take_held()).flatten()
@@ -287,14 +290,12 @@ impl LocalChannel {
                     break;
                 };
                 self.use_up_request();
-                delivered = true;
                 match item {
                     Inbound::Message(message) => outlet.deliver(self, message),
                     Inbound::Event(event) => self.fire(event),
                 }
             }
-            delivered
-        })
+        });
     }
 
     pub(crate) fn shutdown_input(&self) -> Result<()> {

@@ -174,7 +174,7 @@ impl LocalChannel {
     /// Asks for the next delivery, if the channel reads by itself.
     #[inline]
     pub(super) fn renew_read(&self) {
-        if self.settings().auto_read {
+        if self.reads_automatically() {
             self.start_read();
         }
     }

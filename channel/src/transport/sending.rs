@@ -52,9 +52,7 @@ impl LocalChannel {
     /// Releases what is queued for sending, and says how much is pending, if anything was written.
     #[inline(always)]
     pub(super) fn mark_flushed(&self) -> Option<usize> {
-        let mut backlog = self.writing.backlog.borrow_mut();
-        backlog.flush();
-        (!backlog.is_empty()).then(|| backlog.pending())
+        self.writing.backlog.borrow_mut().flush()
     }
 
     #[cold]

@@ -1,7 +1,7 @@
 //! Taking writes, and keeping their backlog within its limits.
 
 use std::any::{Any, type_name};
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{Cell, RefCell};
 
 use bytes::Bytes;
 use nioxide_event_loop::{Error, ErrorKind, Result};
@@ -58,8 +58,9 @@ impl LocalChannel {
             return self.fail(promise, Error::new(ErrorKind::Pipeline, message));
         };
         let mut backlog = self.writing.backlog.borrow_mut();
-        backlog.push(&self.host, bytes, promise);
-        self.note_growth(backlog);
+        let pending = backlog.push(&self.host, bytes, promise);
+        drop(backlog);
+        self.note_growth(pending);
     }
 
     /// Lets an encoder append to the outbound buffer.
@@ -72,15 +73,16 @@ impl LocalChannel {
     ) -> Result<()> {
         self.admit_to_buffer()?;
         let mut backlog = self.writing.backlog.borrow_mut();
-        let outcome = backlog.buffer(&self.host).push_encoded(encoder, message, promise);
-        self.note_growth(backlog);
+        let buffer = backlog.buffer(&self.host);
+        let outcome = buffer.push_encoded(encoder, message, promise);
+        let pending = buffer.pending();
+        drop(backlog);
+        self.note_growth(pending);
         outcome
     }
 
     #[inline(always)]
-    fn note_growth(&self, backlog: RefMut<'_, Backlog>) {
-        let pending = backlog.pending();
-        drop(backlog);
+    fn note_growth(&self, pending: usize) {
         self.handle.flow().set_buffered(pending);
         if !self.is_calm(pending) {
             self.review_grown_backlog(pending);

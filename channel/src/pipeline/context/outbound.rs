@@ -1,12 +1,10 @@
 //! Starting operations toward the socket.
 
-use bytes::Bytes;
 use nioxide_event_loop::{Error, Result};
 
 use super::HandlerContext;
 use crate::pipeline::Operation;
-use crate::pipeline::place::Place;
-use crate::{Address, ChannelFuture, ChannelPromise, CloseReason, Encoder, Remote};
+use crate::{Address, ChannelFuture, ChannelPromise, CloseReason, Remote};
 
 impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
     /// Queues `message`, which a [`flush`](Self::flush) sends.
@@ -184,50 +182,5 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
                 has_waiting()
             }
         }
-    }
-}
-
-impl<H, Next: 'static> HandlerContext<'_, H, Next, Bytes> {
-    /// Encodes `message` into the outbound buffer itself, if no stage is in between.
-    #[inline(always)]
-    pub(crate) fn write_encoded<E: Encoder>(
-        &mut self,
-        encoder: &mut E,
-        message: E::Message,
-        promise: ChannelPromise,
-    ) -> Result<()> {
-        if !promise.set_uncancellable() {
-            return Ok(());
-        }
-        match self.place.writes.get() {
-            None => self.local_channel().write_encoded(encoder, message, promise),
-            Some(_) => Self::pass_encoded(self.place, encoder, message, promise),
-        }
-    }
-
-    #[inline(never)]
-    fn pass_encoded<E: Encoder>(
-        place: &Place<Next, Bytes>,
-        encoder: &mut E,
-        message: E::Message,
-        promise: ChannelPromise,
-    ) -> Result<()> {
-        place.base.channel.with_scratch(|output| {
-            encoder.encode(message, output)?;
-            // A stage that looks at the bytes may take each write for a message, as a framer does.
-            if output.is_in_pieces()
-                && !place.base.channel.chain.leaves_bytes_unchanged_before(place.base.id)
-            {
-                output.join();
-            }
-            // Each chunk looks the next stage up anew, since the one before may have led to an edit.
-            let mut chunk = output.pop_chunk().unwrap_or_default();
-            while let Some(next) = output.pop_chunk() {
-                place.pass_write(chunk, ChannelPromise::void());
-                chunk = next;
-            }
-            place.pass_write(chunk, promise);
-            Ok(())
-        })
     }
 }

@@ -1,6 +1,7 @@
 //! The ways into a node, for its neighbours, its tasks and the chain.
 
 use std::any::Any;
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
 use super::{Mail, Node};
@@ -26,14 +27,27 @@ impl<B: Behaviour> Writes<B::Write> for Node<B> {
         if !self.is_idle() {
             return self.receive_slowly(Mail::Write(message, promise, 0));
         }
-        if B::IS_ATTRIBUTED {
-            return self.run(|behaviour, ctx| Self::on_write(behaviour, ctx, message, promise));
+        if B::IS_CODEC && promise.is_void() {
+            self.encode(message);
+        } else {
+            self.take_write(message, promise);
         }
-        // A closure would copy the message, in loads that stall on the caller's narrower stores.
-        let mut ctx = self.begin_stay();
-        Self::on_write(&mut self.behaviour.borrow_mut(), &mut ctx, message, promise);
-        self.end_stay(&mut ctx);
-        ctx.finish();
+    }
+}
+
+impl<B: Behaviour> Node<B> {
+    #[inline(never)]
+    fn take_write(&self, message: B::Write, promise: ChannelPromise) {
+        self.run(|behaviour, ctx| Self::on_write(behaviour, ctx, message, promise));
+    }
+
+    /// The usual write to an encoder, in which the compiler can drop the promise and the context.
+    #[inline(always)]
+    fn encode(&self, message: B::Write) {
+        let mut unused = ManuallyDrop::new(self.begin_stay());
+        let promise = ChannelPromise::void();
+        Self::on_write(&mut self.behaviour.borrow_mut(), &mut unused, message, promise);
+        self.end_codec_stay();
     }
 }
 

@@ -18,7 +18,7 @@ use super::behaviour::{Behaviour, ContextOf};
 use super::cells::Queue;
 use super::place::Place;
 use super::stage::{Stage, StageBase, StageState};
-use super::{AnyOutlet, Event, HandlerContext, Inbound};
+use super::{AnyOutlet, Event, HandlerContext};
 use crate::transport::LocalChannel;
 
 pub(crate) struct Node<B: Behaviour> {
@@ -42,15 +42,14 @@ impl<B: Behaviour> Node<B> {
     /// One stay of the handler on the stack: `call`, and then its mail.
     #[inline(always)]
     fn run(&self, call: impl FnOnce(&mut B, &mut ContextOf<B>)) {
-        if B::IS_ATTRIBUTED {
-            self.place.base.channel.on_behalf_of(
-                const { &B::NAME },
-                #[inline(always)]
-                || self.run_unattributed(call),
-            );
-        } else {
-            self.run_unattributed(call);
+        if B::IS_CODEC {
+            return self.run_unattributed(call);
         }
+        self.place.base.channel.on_behalf_of(
+            const { &B::NAME },
+            #[inline(always)]
+            || self.run_unattributed(call),
+        );
     }
 
     #[inline(always)]
@@ -75,6 +74,22 @@ impl<B: Behaviour> Node<B> {
         } else {
             base.state.set(StageState::Idle);
         }
+    }
+
+    /// A codec needs a context only if something came for it meanwhile.
+    #[inline(always)]
+    fn end_codec_stay(&self) {
+        let base = &self.place.base;
+        if base.has_mail.get() || base.retiring.get() {
+            self.finish_in_new_context();
+        } else {
+            base.state.set(StageState::Idle);
+        }
+    }
+
+    #[cold]
+    fn finish_in_new_context(&self) {
+        self.run(|_, _| {});
     }
 
     #[cold]
@@ -121,25 +136,15 @@ impl<B: Behaviour> Node<B> {
         if !self.is_idle() {
             return false;
         }
-        // A decoder gets no context, so one is made only if something came for it meanwhile.
         base.state.set(StageState::Running);
-        let pulled = self.behaviour.borrow_mut().pull(base);
-        if base.has_mail.get() || base.retiring.get() {
-            self.finish_interrupted_pull();
-        } else {
-            base.state.set(StageState::Idle);
-        }
-        match pulled {
-            Some(Inbound::Message(message)) => self.place.outlet.deliver(&base.channel, message),
-            Some(Inbound::Event(event)) => base.pass_event(event),
-            None => return false,
+        let mut event = None;
+        let message = self.behaviour.borrow_mut().pull(base, &mut event);
+        self.end_codec_stay();
+        match message {
+            Some(message) => self.place.outlet.deliver(&base.channel, message),
+            None => return event.map(|event| base.pass_event(event)).is_some(),
         }
         true
-    }
-
-    #[cold]
-    fn finish_interrupted_pull(&self) {
-        self.run(|_, _| {});
     }
 
     fn leave_to_heirs(&self) {
