@@ -91,6 +91,26 @@ struct Slept {
     signalled: bool,
 }
 
+/// Counts the loop as idle, and ends even if a driver panics.
+struct Rest<'a>(&'a SingleThreadEventExecutor);
+
+impl<'a> Rest<'a> {
+    #[inline]
+    fn begin(executor: &'a SingleThreadEventExecutor) -> Self {
+        executor.statistics().fell_idle();
+        executor.pulse().inspect(|pulse| pulse.fall_asleep());
+        Self(executor)
+    }
+}
+
+impl Drop for Rest<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.pulse().inspect(|pulse| pulse.wake_up());
+        self.0.statistics().woke_up();
+    }
+}
+
 impl<'a> RunLoop<'a> {
     fn new(local: &'a LocalExecutor, driver: &'a dyn IoDriver) -> Self {
         let shared = &*local.handle().0;
@@ -106,6 +126,8 @@ impl<'a> RunLoop<'a> {
                 Ok(None) if self.countdown.is_none() => {}
                 Ok(None) => self.run_tasks(self.budget_end(None, 0)),
                 Err(error) => {
+                    // A panic may have cut a sleep short.
+                    self.shared.inbox.alarm.announce_awake();
                     log_in!(
                         "executor",
                         WARN,
@@ -170,20 +192,15 @@ impl<'a> RunLoop<'a> {
             alarm.announce_awake();
             return self.driver.wait(Some(Duration::ZERO)).map(|()| None);
         }
-        let waited = self.idly(|| unwind::catch("a driver", || self.driver.wait(timeout)));
+        let waited = self.idly(|| self.driver.wait(timeout));
         let signalled = alarm.announce_awake();
-        waited?.map(|()| Some(Slept { until, signalled }))
+        waited.map(|()| Some(Slept { until, signalled }))
     }
 
     #[inline]
     fn idly<T>(&self, wait: impl FnOnce() -> T) -> T {
-        let pulse = self.local.handle().pulse();
-        self.shared.statistics.0.fell_idle();
-        pulse.inspect(|pulse| pulse.fall_asleep());
-        let outcome = wait();
-        pulse.inspect(|pulse| pulse.wake_up());
-        self.shared.statistics.0.woke_up();
-        outcome
+        let _rest = Rest::begin(self.local.handle());
+        wait()
     }
 
     fn wake_cause(&self, slept: &Slept, events: usize) -> WakeCause {
