@@ -19,7 +19,7 @@ pub(crate) struct Outlet<T> {
 }
 
 impl<T: 'static> Outlet<T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn deliver(&self, channel: &LocalChannel, message: T) {
         match self.next.get() {
             Some(stage) => stage.read(message),

@@ -58,18 +58,18 @@ impl Backlog {
         buffer
     }
 
-    /// Releases everything written so far for sending. Returns what is [pending](Self::pending),
-    /// unless the backlog [is empty](Self::is_empty).
+    /// Releases everything written so far for sending. False if the backlog
+    /// [is empty](Self::is_empty).
     #[inline(always)]
-    pub(super) fn flush(&mut self) -> Option<usize> {
+    pub(super) fn flush(&mut self) -> bool {
         match self {
             Self::Lone(lone) => {
                 lone.is_flushed = true;
-                (lone.unsent > 0).then_some(lone.unsent as usize)
+                lone.unsent > 0
             }
             Self::Buffer(buffer) => {
                 buffer.flush();
-                Some(buffer.pending())
+                true
             }
         }
     }

@@ -25,7 +25,7 @@ impl LocalChannel {
             self.rare().shutdown_promises.push(promise);
         }
         self.handle.change_lifecycle(|it| it.with_output_closed());
-        self.mark_flushed();
+        self.writing.backlog.borrow_mut().flush();
         self.send();
     }
 
@@ -96,7 +96,7 @@ impl LocalChannel {
         if self.pending_datagram_bytes() > 0 {
             return self.flush_datagrams();
         }
-        self.mark_flushed();
+        self.writing.backlog.borrow_mut().flush();
         self.send();
         self.sync_reading();
         self.close_linked_channel();

@@ -15,12 +15,16 @@ use crate::pipeline::Event;
 impl LocalChannel {
     #[inline(always)]
     pub(super) fn flush(&self) {
-        let Some(pending) = self.mark_flushed() else { return self.flush_datagrams() };
+        let state = &self.writing;
+        if !state.backlog.borrow_mut().flush() {
+            return self.flush_datagrams();
+        }
         // The usual flush: a modest reply, which the end of this channel's own burst sends.
-        if self.is_calm(pending) && (self.writing.is_flush_held.get() || self.is_in_own_burst()) {
-            self.writing.is_flush_held.set(true);
+        let is_modest = self.handle.flow().buffered() < state.calm_below.get();
+        if is_modest && (state.is_flush_held.get() || self.is_in_own_burst()) {
+            state.is_flush_held.set(true);
         } else {
-            self.send_or_hold(pending);
+            self.send_or_hold();
         }
     }
 
@@ -32,8 +36,9 @@ impl LocalChannel {
     }
 
     #[inline(never)]
-    fn send_or_hold(&self, pending: usize) {
+    fn send_or_hold(&self) {
         let state = &self.writing;
+        let pending = state.backlog.borrow().pending();
         match self.lifecycle().phase() {
             Phase::Idle => return self.fail_unconnected_writes(),
             // The end of the connect sends it.
@@ -47,12 +52,6 @@ impl LocalChannel {
         if !state.is_flush_held.replace(true) && !self.reading.is_in_burst.get() {
             self.host.hold_flush(self);
         }
-    }
-
-    /// Releases what is queued for sending, and says how much is pending, if anything was written.
-    #[inline(always)]
-    pub(super) fn mark_flushed(&self) -> Option<usize> {
-        self.writing.backlog.borrow_mut().flush()
     }
 
     #[cold]
