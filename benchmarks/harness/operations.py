@@ -12,7 +12,11 @@ from . import attribution, build, progress
 from .programs import RunError, run_under_load
 from .workloads import WORKLOADS
 
-_COUNTERS = {"executor-core/src/executor/metrics.rs", "event-loop/src/counters.rs"}
+_COUNTERS = {
+    "executor-core/src/executor/metrics.rs",
+    "executor-core/src/time/stopwatch.rs",
+    "event-loop/src/counters.rs",
+}
 _WATCHDOG = {"executor-core/src/watchdog/pulse.rs", "channel/src/transport/attribution.rs"}
 _COUNTERS_LIMIT, _WATCHDOG_LIMIT = 0.01, 0.03
 #: An instruction that runs less than once in so many frames is not attributed.

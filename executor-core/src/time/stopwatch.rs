@@ -10,21 +10,27 @@ pub(crate) struct Stopwatch(
 #[cfg(target_os = "linux")]
 impl Stopwatch {
     pub(crate) fn start() -> Self {
-        Self(Self(0).nanos())
+        Self(monotonic_nanos())
     }
 
-    /// Through libc, since rustix's own way to the vDSO crashes under valgrind.
     #[inline]
-    #[allow(unsafe_code)]
     pub(crate) fn nanos(&self) -> u64 {
-        // SAFETY: a `timespec` is integers, and the call writes to nothing else.
-        let now = unsafe {
-            let mut now: libc::timespec = std::mem::zeroed();
-            libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut now);
-            now
-        };
-        (now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64).saturating_sub(self.0)
+        monotonic_nanos().saturating_sub(self.0)
     }
+}
+
+/// Through libc, since rustix's own way to the vDSO crashes under valgrind.
+#[cfg(target_os = "linux")]
+#[inline]
+#[allow(unsafe_code)]
+fn monotonic_nanos() -> u64 {
+    // SAFETY: a `timespec` is integers, and the call writes to nothing else.
+    let now = unsafe {
+        let mut now: libc::timespec = std::mem::zeroed();
+        libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut now);
+        now
+    };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
 #[cfg(not(target_os = "linux"))]
