@@ -27,8 +27,7 @@ pub(super) struct Jobs {
 
 impl Jobs {
     fn len(&self) -> usize {
-        let older = self.older.borrow().len();
-        older + self.newer.borrow().len()
+        self.older.borrow().len() + self.newer.borrow().len()
     }
 }
 

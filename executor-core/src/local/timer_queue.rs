@@ -5,7 +5,7 @@
 //! stale. So cancelling takes amortised constant time, and sifting touches nothing but the heap.
 //!
 //! Most timers are timeouts, which are cancelled long before they are due. So one that is not the
-//! next to fire waits in a plain list, and is sorted only if it lives until that list's turn.
+//! next to fire waits in a plain list, whose survivors are sorted when no earlier timer is left.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

@@ -99,6 +99,35 @@ fn a_failing_driver_still_lets_tasks_run_with_a_pause_between_turns() {
 }
 
 #[test]
+fn a_panic_ends_the_sleep_that_it_cuts_short() {
+    let ((entered, inside), (release, released)) = (promise(), std::sync::mpsc::channel::<()>());
+    let blocker = Cell::new(Some(move || {
+        entered.try_complete(Ok(()));
+        _ = released.recv_timeout(PATIENCE);
+    }));
+    let (arm, is_armed) = std::sync::mpsc::channel::<()>();
+    let wait = move || {
+        if is_armed.try_recv().is_ok() {
+            current().execute(blocker.take().unwrap()).unwrap();
+            panic!("wait");
+        }
+        Ok(())
+    };
+    let script = Script { wait: Box::new(wait), ..Script::default() };
+    let (executor, probe) = Probe::start(ExecutorBuilder::new(), script);
+    probe.sleep_after(&executor, |_| ());
+    // The wait that follows the last task is one that may block.
+    executor.execute(move || arm.send(()).unwrap()).unwrap();
+    inside.value();
+
+    let (before, signals) = (executor.as_executor().metrics(), probe.signals());
+    executor.execute(|| ()).unwrap();
+    spin_until(|| executor.as_executor().metrics().busy > before.busy);
+    assert_eq!((executor.as_executor().metrics().idle, probe.signals()), (before.idle, signals));
+    drop(release);
+}
+
+#[test]
 fn the_pause_after_a_failure_does_not_delay_a_shutdown() {
     let failed = Log::new();
     let failures = failed.clone();
