@@ -37,8 +37,8 @@ pub(crate) trait Behaviour: Sized + 'static {
     const WANTS_OPERATIONS: bool = Self::TAKES_WRITES;
     /// Whether its messages come from [`pull`](Self::pull).
     const IS_PULLED: bool = false;
-    /// Whether it is a decoder or an encoder. Its writes leave nothing in the context, and the
-    /// watchdog does not hear of each, which would be too dear.
+    /// Whether it is a decoder or an encoder. Its writes leave nothing in the context. Telling the
+    /// watchdog of each of its callbacks would be too dear.
     const IS_CODEC: bool = false;
     /// Whether it runs transfers, and so gets those and edits as operations.
     const IS_GATE: bool = false;

@@ -287,3 +287,28 @@ fn a_manual_read_lasts_until_it_has_brought_a_frame() {
         assert_eq!(inbound(&channel), [expected]);
     }
 }
+
+#[test]
+fn a_pause_at_the_end_of_a_manual_read_adds_no_empty_one() {
+    let (log, (pause, held)) = (Log::default(), Slot::pair());
+    let probe = log.probe("app").before(Read, |ctx, _| {
+        ctx.read();
+        Ok(())
+    });
+    let probe = probe.before(ReadComplete, move |ctx, _| {
+        pause.put(ctx.pause_reading());
+        Ok(())
+    });
+    let channel = EmbeddedChannel::with_settings(
+        |builder| builder.option(ChannelOption::AutoRead(false)),
+        |p| p.inbound(probe),
+    );
+    channel.write_inbound("one");
+    channel.write_inbound("two");
+    channel.channel().read();
+    for read in ["app Read one", "app Read two"] {
+        channel.run_pending_tasks();
+        assert_eq!(log.take_only(&[Read, ReadComplete]), [read, "app ReadComplete"]);
+        drop(held.take());
+    }
+}

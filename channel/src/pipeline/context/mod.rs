@@ -177,11 +177,16 @@ impl<'a, H, Next: 'static, Out: 'static> HandlerContext<'a, H, Next, Out> {
         &self.place.base.channel
     }
 
+    #[inline(always)]
+    pub(crate) fn holds_nothing(&self) -> bool {
+        self.fired.is_empty() && self.postponed.is_none()
+    }
+
     /// Carries out what had to wait for the handler to be released.
     #[inline(always)]
     pub(crate) fn finish(self) {
-        if self.fired.is_empty() && self.postponed.is_none() {
-            // It owns nothing, and its destructor would be a call per callback.
+        if self.holds_nothing() {
+            // Its destructor would be a call per callback.
             mem::forget(self);
         } else {
             self.carry_out_what_waited();

@@ -44,9 +44,9 @@ impl<B: Behaviour> Node<B> {
     /// The usual write to an encoder, in which the compiler can drop the promise and the context.
     #[inline(always)]
     fn encode(&self, message: B::Write) {
-        let mut unused = ManuallyDrop::new(self.begin_stay());
-        let promise = ChannelPromise::void();
-        Self::on_write(&mut self.behaviour.borrow_mut(), &mut unused, message, promise);
+        let mut ctx = ManuallyDrop::new(self.begin_stay());
+        Self::on_write(&mut self.behaviour.borrow_mut(), &mut ctx, message, ChannelPromise::void());
+        debug_assert!(ctx.holds_nothing());
         self.end_codec_stay();
     }
 }

@@ -140,9 +140,13 @@ impl<B: Behaviour> Node<B> {
         let mut event = None;
         let message = self.behaviour.borrow_mut().pull(base, &mut event);
         self.end_codec_stay();
-        match message {
-            Some(message) => self.place.outlet.deliver(&base.channel, message),
-            None => return event.map(|event| base.pass_event(event)).is_some(),
+        // Not one value for `Place::deliver`, since packing a frame into it costs two more copies.
+        if let Some(message) = message {
+            self.place.outlet.deliver(&base.channel, message);
+        } else if let Some(event) = event {
+            base.pass_event(event);
+        } else {
+            return false;
         }
         true
     }
