@@ -8,12 +8,14 @@ use nioxide_channel::bytes::BytesMut;
 use nioxide_channel::{Bytes, pooled_copy};
 
 const MIN_BLOCK: usize = 32 << 10;
+/// Sizes are multiples of this, so that a block fits messages a little longer than its first.
+const BLOCK_STEP: usize = 16 << 10;
 /// A buffer that has grown past this is not kept.
 const MAX_KEPT: usize = 256 << 10;
 /// A message shares its block unless the block is more than this many times its size.
 const MAX_SHARE: usize = 8;
-/// How many bytes of blocks are remembered while their messages are in use. On io_uring, all that
-/// one turn encrypts is in use until the next.
+/// How many bytes of earlier blocks are kept, in use or free. On io_uring, all that one turn
+/// encrypts is in use until the next.
 const MAX_LENT: usize = 4 << 20;
 
 /// Empty between uses.
@@ -64,7 +66,7 @@ impl Block {
     fn move_to_block_of(&mut self, least: usize) {
         let returned = self.lent.iter_mut().position(|(block, _)| block.try_reclaim(least));
         let (mut next, size) = returned.and_then(|at| self.lent.remove(at)).unwrap_or_else(|| {
-            let size = least.max(MIN_BLOCK);
+            let size = least.max(MIN_BLOCK).next_multiple_of(BLOCK_STEP);
             (BytesMut::with_capacity(size), size)
         });
         next.extend_from_slice(&self.bytes);
@@ -138,6 +140,16 @@ mod tests {
             }
         }
         assert_eq!(block.lent.len(), 8);
+    }
+
+    #[test]
+    fn slowly_growing_messages_leave_few_blocks_behind() {
+        let mut block = Block::default();
+        for len in (MIN_BLOCK..=LARGE).step_by(512) {
+            block.append(&vec![7; len]);
+            assert_eq!(block.take().len(), len);
+        }
+        assert_eq!(block.lent.len(), 2);
     }
 
     #[test]
