@@ -80,12 +80,12 @@ impl TlsHandler {
         Engine::client(config, server_name).map(Self::new)
     }
 
-    /// Fails a handshake that takes longer, with [`ErrorKind::TimedOut`]. The default is 10 s, and
-    /// zero is for ever.
+    /// Fails a handshake that takes longer, with [`ErrorKind::TimedOut`]. The default is 10 s.
+    /// `None` waits for ever, and zero fails the channel with [`ErrorKind::InvalidInput`].
     #[must_use]
-    pub fn handshake_timeout(mut self, timeout: Duration) -> Self {
+    pub fn handshake_timeout(mut self, limit: impl Into<Option<Duration>>) -> Self {
         if let Phase::Handshake(handshake) = &mut self.phase {
-            handshake.timeout = timeout;
+            handshake.timeout = limit.into();
         }
         self
     }

@@ -14,7 +14,7 @@ use super::output::Ending;
 use super::{TlsEvent, TlsHandler, TlsSession};
 
 pub(super) struct Handshake {
-    pub(super) timeout: Duration,
+    pub(super) timeout: Option<Duration>,
     pub(super) has_begun: bool,
     timer: Option<HandlerTask>,
     watchers: Vec<Arc<Promise<TlsSession>>>,
@@ -26,7 +26,7 @@ pub(super) struct Handshake {
 impl Default for Handshake {
     fn default() -> Self {
         let (watchers, early_data, endings) = Default::default();
-        let timeout = Duration::from_secs(10);
+        let timeout = Some(Duration::from_secs(10));
         Self { timeout, has_begun: false, timer: None, watchers, early_data, endings }
     }
 }
@@ -60,18 +60,24 @@ impl TlsHandler {
         if mem::replace(&mut handshake.has_begun, true) {
             return;
         }
-        let timeout = handshake.timeout;
+        if handshake.timeout == Some(Duration::ZERO) {
+            let message = "handshake_timeout must be above zero; None turns it off";
+            return self.fail(ctx, Error::new(ErrorKind::InvalidInput, message));
+        }
+        handshake.timer = handshake.timeout.and_then(|limit| Self::expire_after(limit, ctx));
+        // A client speaks first.
+        self.receive(ctx, &[]);
+        ctx.read();
+    }
+
+    fn expire_after(limit: Duration, ctx: &mut Context) -> Option<HandlerTask> {
         let expire = move |this: &mut Self, ctx: &mut Context| {
-            let message = format!("the TLS handshake took more than {timeout:?}");
+            let message = format!("the TLS handshake took more than {limit:?}");
             this.fail(ctx, Error::new(ErrorKind::TimedOut, message));
             Ok(())
         };
         // A loop that refuses the timer has shut down, which closes the channel.
-        handshake.timer =
-            (!timeout.is_zero()).then(|| ctx.schedule(timeout, expire).ok()).flatten();
-        // A client speaks first.
-        self.receive(ctx, &[]);
-        ctx.read();
+        ctx.schedule(limit, expire).ok()
     }
 
     /// Announces a handshake that has just succeeded, and returns the endings that waited for it.

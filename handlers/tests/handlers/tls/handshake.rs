@@ -203,11 +203,21 @@ fn a_handshake_has_ten_seconds_unless_told_otherwise() {
         assert_error(error, ErrorKind::TimedOut, "TLS handshake");
         assert_closed_for(&channel, &format!("{limit}s"));
     }
-    let patient = secured(server_handler().handshake_timeout(Duration::ZERO));
+    let patient = secured(server_handler().handshake_timeout(None));
     for channel in [patient, established(|it| it).0] {
         channel.advance_time(secs(3600));
         assert!(channel.channel().is_active());
     }
+}
+
+#[test]
+fn a_handshake_timeout_of_zero_is_refused() {
+    let channel = EmbeddedChannel::new(|pipeline| pipeline);
+    let tls = server_handler().handshake_timeout(Duration::ZERO);
+    let add = |live: LivePipeline| live.edit().add_first(|it| it.duplex(tls)).apply();
+    let error = channel.expect_error(|it| it.with_pipeline(add));
+    assert_error(error, ErrorKind::InvalidInput, "handshake_timeout");
+    assert_closed_for(&channel, "must be above zero");
 }
 
 #[test]
