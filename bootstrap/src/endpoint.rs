@@ -49,7 +49,7 @@ impl Endpoint {
     }
 
     /// The target of a connect, with `resolver` to look a name up each time.
-    pub fn resolved_by(&self, resolver: &Arc<dyn Resolver>) -> Remote {
+    pub(crate) fn resolved_by(&self, resolver: &Arc<dyn Resolver>) -> Remote {
         match self.0.clone() {
             Form::Literal(address) => address.into(),
             Form::Named(host, port) => {

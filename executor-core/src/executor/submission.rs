@@ -25,6 +25,7 @@ pub(crate) enum Bound {
 impl SingleThreadEventExecutor {
     /// Like [`execute`](crate::EventExecutor::execute), but ignores the queue's bound: for the
     /// control messages of upper layers. It fails only after shutdown, or if no thread can start.
+    #[doc(hidden)]
     #[track_caller]
     pub fn force_execute<F>(&self, task: F) -> Result<(), Rejected<F>>
     where
