@@ -2,6 +2,7 @@
 //! collect what other threads have sent, and user code runs under no borrow that it could meet.
 
 mod current;
+mod deadlines;
 mod futures;
 mod jobs;
 mod listeners;
