@@ -1,6 +1,6 @@
 //! The choice of a back end in a build without the feature `io-uring`.
 
-use nioxide_event_loop::{Backend, ErrorKind, EventExecutorGroup, IoEventLoopGroup};
+use nioxide_event_loop::{Backend, ErrorKind, EventExecutorGroup, EventLoop, IoEventLoopGroup};
 
 #[test]
 fn an_automatic_group_runs_on_mio() {
