@@ -2,8 +2,8 @@
 //!
 //! Most timers are timeouts, which are cancelled long before they are due. So a key that is not
 //! the next to fire waits in a plain list, whose survivors are sorted when no earlier key is left.
-//! That is quick, since equal delays arrive in order, and a sorted list gives up each key without
-//! the cache misses of a large heap. The heap takes the keys that do not fit that scheme.
+//! A sorted list gives up each key without the cache misses of a large heap, at the price of
+//! sorting in one step. The heap takes the keys that do not fit that scheme.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -106,8 +106,8 @@ impl Deadlines {
         self.heap.peek().max(self.sorted.last()).map(|Reverse(armed)| armed)
     }
 
-    /// The longer of the two lists becomes the sorted one, and the other joins the heap. So no key
-    /// is sorted twice.
+    /// The longer of the two lists becomes the sorted one, and the other joins the heap. No key
+    /// moves back, so each is sorted at most once.
     fn order_the_unsorted(&mut self) {
         if self.unsorted.len() > self.sorted.len() {
             self.unsorted.sort_unstable();
