@@ -100,15 +100,12 @@ fn a_failing_driver_still_lets_tasks_run_with_a_pause_between_turns() {
 
 #[test]
 fn a_panic_ends_the_sleep_that_it_cuts_short() {
-    let ((entered, inside), (release, released)) = (promise(), std::sync::mpsc::channel::<()>());
-    let blocker = Cell::new(Some(move || {
-        entered.try_complete(Ok(()));
-        _ = released.recv_timeout(PATIENCE);
-    }));
+    let (block, inside, release) = gate();
+    let block = Cell::new(Some(block));
     let (arm, is_armed) = std::sync::mpsc::channel::<()>();
     let wait = move || {
         if is_armed.try_recv().is_ok() {
-            current().execute(blocker.take().unwrap()).unwrap();
+            current().execute(block.take().unwrap()).unwrap();
             panic!("wait");
         }
         Ok(())

@@ -67,13 +67,8 @@ impl Owned {
 
     /// Keeps the loop inside a task until the sender is dropped.
     pub(crate) fn hold(&self) -> Sender<()> {
-        let (entered, inside) = promise();
-        let (release, released) = mpsc::channel();
-        self.execute(move || {
-            entered.try_complete(Ok(()));
-            _ = released.recv_timeout(PATIENCE);
-        })
-        .unwrap();
+        let (block, inside, release) = gate();
+        self.execute(block).unwrap();
         inside.value();
         release
     }
@@ -89,6 +84,16 @@ impl Drop for Owned {
     fn drop(&mut self) {
         self.shutdown();
     }
+}
+
+/// A task that blocks until the sender is dropped, and the future of its start.
+pub(crate) fn gate() -> (impl FnOnce() + Send, PromiseFuture<()>, Sender<()>) {
+    let ((entered, inside), (release, released)) = (promise(), mpsc::channel());
+    let block = move || {
+        entered.try_complete(Ok(()));
+        _ = released.recv_timeout(PATIENCE);
+    };
+    (block, inside, release)
 }
 
 pub(crate) fn current() -> LocalExecutor {
@@ -216,12 +221,10 @@ impl Probe {
         executor: &Owned,
         code: impl FnOnce(&LocalExecutor) + Send + 'static,
     ) -> Option<Duration> {
-        let (release, released) = mpsc::channel::<()>();
-        let (entered, inside) = promise();
+        let (block, inside, release) = gate();
         executor
             .execute(move || {
-                entered.try_complete(Ok(()));
-                _ = released.recv_timeout(PATIENCE);
+                block();
                 code(&current());
             })
             .unwrap();
