@@ -289,7 +289,7 @@ fn a_manual_read_lasts_until_it_has_brought_a_frame() {
 }
 
 #[test]
-fn a_pause_at_the_end_of_a_manual_read_adds_no_empty_one() {
+fn a_manual_request_outlasts_a_pause_at_the_end_of_the_read_that_made_it() {
     let (log, (pause, held)) = (Log::default(), Slot::pair());
     let probe = log.probe("app").before(Read, |ctx, _| {
         ctx.read();
