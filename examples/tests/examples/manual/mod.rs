@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 fn shows_only_code_that_is_compiled() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let mut sources = files_in(&root.join("examples/tutorial"));
-    sources.push(root.join("examples/tests/examples/manual/excerpts.rs"));
+    sources.extend(files_in(&root.join("examples/tests/examples/manual")));
     let sources: Vec<_> = sources.iter().map(|path| without_spaces(&read(path))).collect();
 
     let mut pages = files_in(&root.join("docs"));
@@ -22,7 +22,7 @@ fn shows_only_code_that_is_compiled() {
             let wanted = without_spaces(block);
             assert!(
                 sources.iter().any(|source| source.contains(&wanted)),
-                "this block of {} is in neither tutorial/ nor manual/excerpts.rs:{block}",
+                "this block of {} is in neither tutorial/ nor manual/:{block}",
                 page.display()
             );
             blocks += 1;
