@@ -89,9 +89,10 @@ impl<H> Bootstrap<H> {
         self
     }
 
-    /// Resolves host names, in place of the system.
+    /// Resolves host names in place of the system, also for the
+    /// [connects of handlers](nioxide_channel::HandlerContext::connect).
     pub fn resolver(mut self, resolver: impl Resolver) -> Self {
-        self.settings.resolver = Arc::new(resolver);
+        self.settings.resolver = self.settings.template.set_resolver(resolver);
         self
     }
 

@@ -93,9 +93,11 @@ impl<H> DatagramBootstrap<H> {
         self
     }
 
-    /// Resolves host names, in place of the system.
-    pub fn resolver(self, resolver: impl Resolver) -> Self {
-        Self { resolver: Arc::new(resolver), ..self }
+    /// Resolves host names in place of the system, also for the
+    /// [connects of handlers](nioxide_channel::HandlerContext::connect).
+    pub fn resolver(mut self, resolver: impl Resolver) -> Self {
+        self.resolver = self.template.set_resolver(resolver);
+        self
     }
 }
 

@@ -16,8 +16,8 @@ const MAX_HOST_LEN: usize = 255;
 /// Where to listen or connect: `127.0.0.1:80`, `[::1]:80`, `example.com:80`, or a
 /// [Unix socket](UnixAddress) as `unix:PATH` or, in Linux's abstract namespace, `unix:@NAME`.
 ///
-/// It converts to a [`Remote`] that uses the system's resolver, for
-/// [`HandlerContext::connect`](nioxide_channel::HandlerContext::connect):
+/// It converts to a [`Remote`] for [`HandlerContext::connect`](nioxide_channel::HandlerContext::connect),
+/// which looks a name up with the resolver of the bootstrap that made the handler's channel:
 ///
 /// ```
 /// # use nioxide_bootstrap::prelude::*;
@@ -72,10 +72,7 @@ impl Endpoint {
     pub(crate) fn resolved_by(&self, resolver: &Arc<dyn Resolver>) -> Remote {
         match self.0.clone() {
             Form::Literal(address) => address.into(),
-            Form::Named(host, port) => {
-                let resolver = Arc::clone(resolver);
-                Remote::named(self.to_string(), move || resolver.resolve(&host, port))
-            }
+            Form::Named(host, port) => Remote::host(host, port, Arc::clone(resolver)),
         }
     }
 }

@@ -57,8 +57,10 @@ pub use acceptor::ServerBootstrapAcceptor;
 pub use client::{Bootstrap, ClientHandler};
 pub use datagram::{DatagramBootstrap, DatagramHandler, DatagramPipeline};
 pub use endpoint::{Endpoint, IntoEndpoint};
-pub use nioxide_channel::{self as channel, Error, ErrorKind, Result, event_loop, executor};
-pub use resolver::{BlockingResolver, Resolver};
+pub use nioxide_channel::{
+    self as channel, Error, ErrorKind, Resolver, Result, event_loop, executor,
+};
+pub use resolver::BlockingResolver;
 pub use running::Server;
 pub use server::{ListenerPipeline, ServerBootstrap};
 pub use streams::Incoming;

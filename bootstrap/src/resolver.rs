@@ -17,7 +17,7 @@ use std::{fmt, io};
 
 use nioxide_channel::executor::simulation::{self, Simulator};
 use nioxide_channel::executor::{EventExecutor, Promise, promise};
-use nioxide_channel::{Address, Error, ErrorKind, PromiseFuture, Result};
+use nioxide_channel::{Address, Error, ErrorKind, PromiseFuture, Resolver, Result};
 
 use crate::sync::{Mutex, ThreadBuilder, sleep};
 
@@ -33,22 +33,6 @@ const MAX_THREADS: usize = 512;
 const MAX_WAITING: usize = 65_536;
 /// How long a lookup takes in a simulation, which has no threads to wait for.
 const SIMULATED_LOOKUP: Duration = Duration::from_millis(1);
-
-/// Finds the addresses of a host. It is called on a loop, and must not block.
-pub trait Resolver: Send + Sync + 'static {
-    /// The addresses of `host` with `port`, best first. The caller cancels the future when it no
-    /// longer wants them.
-    fn resolve(&self, host: &str, port: u16) -> PromiseFuture<Vec<Address>>;
-}
-
-impl<F> Resolver for F
-where
-    F: Fn(&str, u16) -> PromiseFuture<Vec<Address>> + Send + Sync + 'static,
-{
-    fn resolve(&self, host: &str, port: u16) -> PromiseFuture<Vec<Address>> {
-        self(host, port)
-    }
-}
 
 /// Runs a blocking lookup on threads of its own. Clones share them.
 ///

@@ -169,9 +169,10 @@ impl<H> ServerBootstrap<H> {
         self
     }
 
-    /// Resolves a host name given to [`bind`](ServerBootstrap::bind), in place of the system.
+    /// Resolves host names in place of the system: one given to [`bind`](ServerBootstrap::bind), and
+    /// those that a connection's handlers [connect](nioxide_channel::HandlerContext::connect) to.
     pub fn resolver(mut self, resolver: impl Resolver) -> Self {
-        self.settings.resolver = Arc::new(resolver);
+        self.settings.resolver = self.settings.child.set_resolver(resolver);
         self
     }
 }

@@ -9,6 +9,8 @@ use nioxide_event_loop::PromiseFuture;
 pub(crate) use nioxide_event_loop::seam::Address;
 use nioxide_event_loop::seam::UnixAddress;
 
+use crate::resolver::{Lookup, Resolver};
+
 /// The target of a connect: one address, or a name that yields several when asked.
 #[derive(Clone)]
 pub struct Remote(Target);
@@ -17,6 +19,12 @@ pub struct Remote(Target);
 enum Target {
     Address(Address),
     Name(Arc<str>, Arc<dyn Fn() -> PromiseFuture<Vec<Address>> + Send + Sync>),
+    Host(Arc<Host>, Arc<dyn Resolver>),
+}
+
+struct Host {
+    name: Arc<str>,
+    port: u16,
 }
 
 impl Remote {
@@ -29,13 +37,41 @@ impl Remote {
         Self(Target::Name(name.into(), Arc::new(look_up)))
     }
 
+    /// `port` of the host called `name`. The [`RESOLVER`](crate::RESOLVER) of the channel that
+    /// connects looks it up, or `fallback` if that has none.
+    pub fn host(name: impl Into<Arc<str>>, port: u16, fallback: Arc<dyn Resolver>) -> Self {
+        Self(Target::Host(Arc::new(Host { name: name.into(), port }), fallback))
+    }
+
     /// Starts finding the addresses to try, best first.
     #[must_use]
     pub fn addresses(&self) -> PromiseFuture<Vec<Address>> {
         match &self.0 {
             Target::Address(address) => PromiseFuture::ready(Ok(vec![address.clone()])),
             Target::Name(_, look_up) => look_up(),
+            Target::Host(host, resolver) => resolver.resolve(&host.name, host.port),
         }
+    }
+
+    /// [`addresses`](Self::addresses), in the parts in which they arrive.
+    pub(crate) fn addresses_in_parts(&self) -> Vec<Lookup> {
+        match &self.0 {
+            Target::Host(host, resolver) => resolver.resolve_in_parts(&host.name, host.port),
+            _ => vec![self.addresses()],
+        }
+    }
+
+    /// Puts the `chosen` resolver, if there is one, in the place of a host's fallback.
+    pub(crate) fn resolved_by(
+        mut self,
+        chosen: impl FnOnce() -> Option<Arc<dyn Resolver>>,
+    ) -> Self {
+        if let Target::Host(_, resolver) = &mut self.0
+            && let Some(chosen) = chosen()
+        {
+            *resolver = chosen;
+        }
+        self
     }
 }
 
@@ -75,6 +111,7 @@ impl fmt::Display for Remote {
             Target::Address(address) => address.fmt(f),
             // A name may come from a peer, and ends up in logs.
             Target::Name(name, _) => name.escape_debug().fmt(f),
+            Target::Host(host, _) => write!(f, "{}:{}", host.name.escape_debug(), host.port),
         }
     }
 }

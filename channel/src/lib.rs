@@ -70,6 +70,7 @@ mod input;
 mod message;
 mod output;
 mod pipeline;
+mod resolver;
 mod settings;
 mod state;
 mod sync;
@@ -107,4 +108,5 @@ pub use self::pipeline::{
     FinishedPipeline, FrameBounds, HandlerContext, HandlerTask, HeldBytes, InboundHandler,
     IntoPipeline, LivePipeline, OutboundContext, OutboundHandler, Pipeline, UnwritableHold,
 };
-pub use self::settings::{AttributeKey, Attributes, ChannelConfig, ChannelOption};
+pub use self::resolver::{Resolver, join_addresses};
+pub use self::settings::{AttributeKey, Attributes, ChannelConfig, ChannelOption, RESOLVER};

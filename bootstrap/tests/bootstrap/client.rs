@@ -190,6 +190,50 @@ fn a_name_that_does_not_resolve_is_named() {
 }
 
 #[test]
+fn a_handlers_connect_uses_the_resolver_of_its_bootstrap_and_passes_it_on() {
+    fn dial_on<H: InboundHandler>(ctx: &mut Context<H>, hops: u8, peers: Sender<Option<Address>>) {
+        let name: Endpoint = "upstream.test:1".parse().unwrap();
+        let hop = move |pipeline: Pipeline| pipeline.inbound(Hop { hops, peers });
+        ctx.connect(name, hop).detach();
+    }
+
+    struct Hop {
+        hops: u8,
+        peers: Sender<Option<Address>>,
+    }
+
+    impl InboundHandler for Hop {
+        type In = Bytes;
+        type Next = Infallible;
+        type Out = Bytes;
+
+        fn channel_active(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+            match self.hops.checked_sub(1) {
+                Some(hops) => dial_on(ctx, hops, self.peers.clone()),
+                None => self.peers.send(ctx.channel().peer_addr()).unwrap(),
+            }
+            Ok(())
+        }
+
+        fn channel_read(&mut self, _: &mut Context<Self>, _: Bytes) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    let (group, (peers, reached)) = (group(1), channel());
+    let upstream = echo_server(&group);
+    let hops = move |pipeline: Pipeline| pipeline.inbound(Hop { hops: 2, peers: peers.clone() });
+    let names = || resolving_to(&[address(&upstream)]);
+
+    let server = ServerBootstrap::with_group(&group).resolver(names()).child_handler(hops.clone());
+    let _client = dial(&done(server.bind(ANY_PORT)));
+    assert_eq!(next(&reached), upstream.local_addr());
+
+    Bootstrap::new(&group).resolver(names()).connect_with(address(&upstream), hops).detach();
+    assert_eq!(next(&reached), upstream.local_addr());
+}
+
+#[test]
 fn a_numeric_address_is_not_looked_up() {
     let group = group(1);
     let server = address(&echo_server(&group)).to_string();

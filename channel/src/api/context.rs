@@ -11,7 +11,7 @@ use crate::builder::ChannelBuilder;
 use crate::core::{ChannelUnsafe, LocalChannel, ReadPause};
 use crate::handle::Anchor;
 use crate::pipeline::{Exchange, HandlerContext, IntoPipeline, Pipeline};
-use crate::settings::ChannelConfig;
+use crate::settings::{ChannelConfig, RESOLVER};
 
 impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
     /// How many bytes the peer has taken so far: those that it acknowledged if the platform tells,
@@ -58,8 +58,9 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
 
     /// Connects a new channel on this loop, so that the two can share state without locks.
     ///
-    /// `remote` is an address or a [`Remote`]. This layer resolves no names: for text such as
-    /// `"host:port"`, parse an `Endpoint` of `nioxide-bootstrap` and pass that.
+    /// `remote` is an address or a [`Remote`]. For text such as `"host:port"`, parse an `Endpoint`
+    /// of `nioxide-bootstrap` and pass that. This channel's [`RESOLVER`] looks its name up, or the
+    /// system's if none was chosen.
     pub fn connect<P: IntoPipeline>(
         &mut self,
         remote: impl Into<Remote>,
@@ -75,10 +76,14 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
         remote: impl Into<Remote>,
         initializer: impl FnOnce(Pipeline<Bytes, Bytes>) -> P,
     ) -> Connecting<P::Out> {
-        let builder = ChannelBuilder::stream().default_options(config);
+        let mut builder = ChannelBuilder::stream().default_options(config);
+        let resolver = self.channel().attr(RESOLVER);
+        if let Some(resolver) = resolver.clone() {
+            builder = builder.attr(RESOLVER, resolver);
+        }
         let channel =
             ChannelUnsafe::register_here(self.local_channel().host(), builder, initializer);
-        Connecting::start(&channel, remote)
+        Connecting::start(&channel, remote.into().resolved_by(|| resolver))
     }
 
     /// Closes with `error` as the [reason](crate::CloseReason::Error), from the end of the pipeline and

@@ -11,7 +11,7 @@ use crate::address::{Address, Remote};
 use crate::handle::{Channel, ChannelFuture, CloseReason};
 use crate::output::ChannelPromise;
 use crate::pipeline::Operation;
-use crate::settings::ChannelOption;
+use crate::settings::{ChannelOption, RESOLVER};
 use crate::state::Phase;
 
 /// The transport's side of a channel: its operations, with no handler in between.
@@ -144,6 +144,7 @@ impl ChannelUnsafe {
         if channel.lifecycle().is_closing() {
             return channel.pipeline().fail(promise, channel.handle().failure());
         }
+        let remote = remote.resolved_by(|| channel.handle().attr(RESOLVER));
         channel.transport.connect(channel, remote, promise);
     }
 

@@ -5,6 +5,13 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use crate::resolver::Resolver;
+
+/// The resolver for the [host names](crate::Remote::host) that a channel, or one of its handlers,
+/// connects to. A bootstrap's `resolver` sets it, and a channel that a handler
+/// [connects](crate::HandlerContext::connect) inherits it.
+pub const RESOLVER: AttributeKey<Arc<dyn Resolver>> = AttributeKey::new("resolver");
+
 /// Names an attribute of type `T`. Keys with the same name and type are the same key.
 ///
 /// ```

@@ -4,7 +4,7 @@ mod attributes;
 mod config;
 mod option;
 
-pub use attributes::{AttributeKey, Attributes};
+pub use attributes::{AttributeKey, Attributes, RESOLVER};
 pub use config::ChannelConfig;
 pub(crate) use config::Settings;
 pub use option::ChannelOption;

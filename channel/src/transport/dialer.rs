@@ -1,7 +1,7 @@
 //! Connecting: one deadline over the lookup and a staggered race of the addresses (RFC 8305).
 
 use std::cell::{Cell, RefCell, RefMut};
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
@@ -10,12 +10,13 @@ use nioxide_event_loop::executor::TimerId;
 use nioxide_event_loop::seam::{
     Connect, ConnectError, DetachedSocket, Opened, Protocol, SocketKey,
 };
-use nioxide_event_loop::{Error, ErrorKind, PromiseFuture, Result};
+use nioxide_event_loop::{Error, ErrorKind, Result};
 
 use crate::address::{Address, Remote};
 use crate::core::{LocalChannel, refuse_connect, route};
 use crate::handle::CloseReason;
 use crate::output::ChannelPromise;
+use crate::resolver::Lookup;
 use crate::settings::ChannelConfig;
 use crate::state::{Change, Phase};
 
@@ -23,6 +24,8 @@ use crate::state::{Change, Phase};
 /// attempt is repeated, after a wait that doubles.
 const SHORTEST_RETRY: Duration = Duration::from_millis(1);
 const LONGEST_RETRY: Duration = Duration::from_millis(250);
+/// How long the first addresses wait for those of a preferred part of the lookup.
+const RESOLUTION_DELAY: Duration = Duration::from_millis(50);
 
 /// The part of a transport that connects.
 #[derive(Default)]
@@ -74,7 +77,7 @@ impl Dialer {
         if let Ok(network) = channel.network() {
             progress.racing.iter().for_each(|(_, attempt)| network.cancel_connect(*attempt));
         }
-        if let Some(lookup) = progress.lookup {
+        for lookup in progress.lookups.iter().flatten() {
             lookup.cancel();
         }
         Some(race.promise.share())
@@ -92,7 +95,12 @@ struct Race {
 
 #[derive(Default)]
 struct Progress {
-    lookup: Option<PromiseFuture<Vec<Address>>>,
+    /// The parts of the lookup, the preferred one first. Each is taken out when it ends.
+    lookups: Vec<Option<Lookup>>,
+    /// Reported if no address was found.
+    lookup_failure: Option<Error>,
+    /// All that have arrived, so that none is tried twice.
+    known: HashSet<Address>,
     untried: VecDeque<Address>,
     racing: Vec<(Address, SocketKey)>,
     /// That of the best address is the one reported.
@@ -102,18 +110,41 @@ struct Progress {
     last_retry_wait: Duration,
 }
 
+impl Progress {
+    fn is_looking_up(&self) -> bool {
+        self.lookups.iter().any(Option::is_some)
+    }
+
+    /// Whether nothing has been tried, and a part that is preferred to `part` may still come.
+    fn awaits_better_than(&self, part: usize) -> bool {
+        self.untried.len() == self.known.len() && self.lookups[..part].iter().any(Option::is_some)
+    }
+
+    /// New addresses go first: they are either preferred, or of a family that has not had its turn.
+    fn add(&mut self, mut addresses: Vec<Address>) {
+        addresses.retain(|address| self.known.insert(address.clone()));
+        addresses.extend(self.untried.drain(..));
+        self.untried = alternate_families(addresses);
+    }
+}
+
 impl Race {
     fn look_up(self: Rc<Self>, channel: &LocalChannel) {
-        let lookup = self.remote.addresses();
+        let lookups = self.remote.addresses_in_parts();
         let Some(mut progress) = self.progress() else {
-            lookup.cancel();
-            return;
+            return lookups.iter().for_each(|lookup| _ = lookup.cancel());
         };
-        progress.lookup = Some(lookup.clone());
+        progress.lookups = lookups.iter().cloned().map(Some).collect();
         drop(progress);
-        let resolved = channel.callback(move |channel, found| self.resolved(channel, found));
-        if let Err(error) = lookup.add_local_listener(resolved) {
-            channel.closer().abort(CloseReason::Error(error));
+        if lookups.is_empty() {
+            return self.try_next_address(channel);
+        }
+        for (part, lookup) in lookups.iter().enumerate() {
+            let this = Rc::clone(&self);
+            let resolved = channel.callback(move |it, found| this.resolved(it, part, found));
+            if let Err(error) = lookup.add_local_listener(resolved) {
+                return channel.closer().abort(CloseReason::Error(error));
+            }
         }
     }
 
@@ -121,19 +152,32 @@ impl Race {
         RefMut::filter_map(self.progress.borrow_mut(), Option::as_mut).ok()
     }
 
-    fn resolved(self: &Rc<Self>, channel: &LocalChannel, addresses: Result<Vec<Address>>) {
+    fn resolved(self: &Rc<Self>, channel: &LocalChannel, part: usize, found: Result<Vec<Address>>) {
         let Some(mut progress) = self.progress() else { return };
-        match addresses {
-            Ok(addresses) => progress.untried = alternate_families(addresses),
-            Err(error) => progress.first_failure = Some(error),
+        progress.lookups[part] = None;
+        match found {
+            Ok(addresses) => progress.add(addresses),
+            Err(error) => _ = progress.lookup_failure.get_or_insert(error),
         }
-        drop(progress);
-        self.try_next_address(channel);
+        if progress.awaits_better_than(part) {
+            if progress.next_attempt.is_none() && !progress.untried.is_empty() {
+                progress.next_attempt = self.try_next_after(RESOLUTION_DELAY, channel);
+            }
+        } else if progress.racing.is_empty() || progress.next_attempt.is_none() {
+            drop(progress);
+            self.try_next_address(channel);
+        }
     }
 
-    /// Starts the next attempt, or gives up if there is none and none is racing.
+    fn try_next_after(self: &Rc<Self>, wait: Duration, channel: &LocalChannel) -> Option<TimerId> {
+        let this = Rc::clone(self);
+        channel.schedule(wait, move |channel| this.try_next_address(channel))
+    }
+
+    /// Starts the next attempt, or gives up if there is none, none is racing and none may come.
     fn try_next_address(self: &Rc<Self>, channel: &LocalChannel) {
         let Some(mut progress) = self.progress() else { return };
+        channel.cancel_timer(progress.next_attempt.take());
         while let Some(address) = progress.untried.pop_front() {
             let wait = match self.start_attempt(channel, &address) {
                 Ok(attempt) => {
@@ -151,15 +195,14 @@ impl Race {
                     continue;
                 }
             };
-            channel.cancel_timer(progress.next_attempt.take());
-            if !progress.untried.is_empty() {
-                let this = Rc::clone(self);
-                progress.next_attempt = channel.schedule(wait, move |it| this.try_next_address(it));
+            if !progress.untried.is_empty() || progress.is_looking_up() {
+                progress.next_attempt = self.try_next_after(wait, channel);
             }
             return;
         }
-        if progress.racing.is_empty() {
-            let error = progress.first_failure.take().unwrap_or_else(|| no_address(&self.remote));
+        if progress.racing.is_empty() && !progress.is_looking_up() {
+            let failure = progress.first_failure.take().or(progress.lookup_failure.take());
+            let error = failure.unwrap_or_else(|| no_address(&self.remote));
             drop(progress);
             channel.closer().abort(CloseReason::Error(error));
         }
@@ -262,9 +305,8 @@ fn would_block(error: &Error) -> bool {
 fn alternate_families(addresses: Vec<Address>) -> VecDeque<Address> {
     let is_v6 = |address: &Address| address.as_ip().is_some_and(|ip| ip.is_ipv6());
     let preferred = addresses.first().is_some_and(is_v6);
-    let mut seen = std::collections::HashSet::new();
-    let unique = addresses.into_iter().filter(|address| seen.insert(address.clone()));
-    let (mut next, mut other): (VecDeque<_>, _) = unique.partition(|it| is_v6(it) == preferred);
+    let (mut next, mut other): (VecDeque<_>, _) =
+        addresses.into_iter().partition(|it| is_v6(it) == preferred);
     let mut ordered = VecDeque::new();
     while let Some(address) = next.pop_front().or_else(|| other.pop_front()) {
         ordered.push_back(address);

@@ -3,6 +3,9 @@
 use std::cell::RefCell;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
+use std::sync::Arc;
+
+use nioxide_channel::{Resolver, join_addresses};
 
 use crate::support::*;
 
@@ -10,6 +13,24 @@ use crate::support::*;
 fn answered_later() -> (executor::Promise<Vec<Address>>, Remote) {
     let (answer, found) = executor::promise();
     (answer, Remote::named("later.test", move || found.clone()))
+}
+
+/// A resolver whose two parts end when the test says so.
+struct TwoParts([PromiseFuture<Vec<Address>>; 2]);
+
+impl Resolver for TwoParts {
+    fn resolve(&self, host: &str, port: u16) -> PromiseFuture<Vec<Address>> {
+        join_addresses(self.resolve_in_parts(host, port))
+    }
+
+    fn resolve_in_parts(&self, _: &str, _: u16) -> Vec<PromiseFuture<Vec<Address>>> {
+        self.0.to_vec()
+    }
+}
+
+fn answered_in_parts() -> ([executor::Promise<Vec<Address>>; 2], Remote) {
+    let ((preferred, first), (other, second)) = (executor::promise(), executor::promise());
+    ([preferred, other], Remote::host("parts.test", 1, Arc::new(TwoParts([first, second]))))
 }
 
 /// A client that is connecting to a server that never answers.
@@ -307,6 +328,65 @@ on_tcp!(
         });
         fx.advance(Duration::from_secs(2));
         assert_eq!(failed(connected).kind(), ErrorKind::TimedOut);
+    }
+
+    fn a_part_of_a_lookup_that_never_ends_delays_the_connect_by_50_ms(fx: &Fixture) {
+        let (server, (channel, _events)) = (fx.server(), fx.client(&[], ignore));
+        let ([preferred, other], remote) = answered_in_parts();
+        other.try_complete(Ok(vec![server.address()]));
+        let connected = channel.connect(remote);
+        fx.settle();
+        fx.advance(Duration::from_millis(49));
+        fx.settle();
+        assert!(!connected.is_done());
+
+        fx.advance(Duration::from_millis(1));
+        done(connected);
+        assert!(preferred.is_cancelled());
+    }
+
+    fn a_preferred_part_that_comes_in_time_goes_first(fx: &Fixture) {
+        let (best, second, (channel, _events)) = (fx.server(), fx.server(), fx.client(&[], ignore));
+        let ([preferred, other], remote) = answered_in_parts();
+        other.try_complete(Ok(vec![second.address()]));
+        let connected = channel.connect(remote);
+        fx.settle();
+        preferred.try_complete(Ok(vec![best.address()]));
+        done(connected);
+        assert_eq!(channel.peer_addr(), Some(best.address()));
+    }
+
+    fn a_late_part_joins_the_race_after_the_attempt_delay(fx: &Fixture) {
+        let (silent, server) = (Server::silent(&fx.free_address()), fx.server());
+        for lateness in [100, 300].map(Duration::from_millis) {
+            let ((channel, _events), ([preferred, other], remote)) =
+                (fx.client(&[], ignore), answered_in_parts());
+            preferred.try_complete(Ok(vec![silent.address()]));
+            let connected = channel.connect(remote);
+            fx.settle();
+            fx.advance(lateness);
+            other.try_complete(Ok(vec![server.address()]));
+            fx.settle();
+            if let Some(rest) = Duration::from_millis(250).checked_sub(lateness) {
+                assert!(!connected.is_done());
+                fx.advance(rest);
+            }
+            done(connected);
+            assert_eq!(channel.peer_addr(), Some(server.address()));
+        }
+    }
+
+    fn a_connect_fails_only_when_every_part_has_ended(fx: &Fixture) {
+        let (channel, _events) = fx.client(&[], ignore);
+        let ([preferred, other], remote) = answered_in_parts();
+        let (all, connected) = (remote.addresses(), channel.connect(remote));
+        preferred.try_complete(Err(Error::new(ErrorKind::Resolve, "no answer")));
+        fx.settle();
+        assert!(!connected.is_done() && !all.is_done());
+
+        other.try_complete(Ok(Vec::new()));
+        assert_names(&failed(connected), ErrorKind::Resolve, &["no answer"]);
+        assert_names(&all.result().unwrap().unwrap_err(), ErrorKind::Resolve, &["no answer"]);
     }
 
     fn a_silent_address_is_overtaken_after_the_attempt_delay(fx: &Fixture) {

@@ -23,3 +23,7 @@ mod states;
 mod timers;
 mod wake_up;
 mod watchdog;
+
+trait Resolver {
+    fn resolve(&self, host: &str, port: u16) -> PromiseFuture<Vec<Address>>;
+}

@@ -2,7 +2,8 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use crate::shipped::resolver::{BlockingResolver, Resolver};
+use crate::Resolver;
+use crate::shipped::resolver::BlockingResolver;
 use crate::support::{Ending, Tally, check, check_outcomes};
 use crate::sync::ThreadBuilder;
 
