@@ -2,4 +2,11 @@
 
 #![forbid(unsafe_code)]
 
+mod race;
+mod reconnect;
+
 pub use nioxide_bootstrap::{self as bootstrap, Error, ErrorKind, Result};
+
+pub use self::reconnect::{
+    Call, Delivery, Multiplexer, ReconnectingClient, ReconnectingClientBuilder, SendError,
+};

@@ -304,7 +304,6 @@ pub trait IntoPipeline: sealed::Sealed {
     fn into_pipeline(self) -> Result<FinishedPipeline>;
 
     /// The same, for a caller that adds the last stage.
-    #[doc(hidden)]
     fn into_open(self) -> Result<Pipeline<Self::In, Self::Out>>;
 }
 

@@ -13,8 +13,6 @@ use std::time::Duration;
 
 use nioxide_bootstrap::prelude::*;
 
-use crate::client::Client;
-
 const PATIENCE: Duration = Duration::from_secs(30);
 
 fn main() -> Result<()> {
@@ -28,7 +26,7 @@ fn main() -> Result<()> {
         .wait()?;
     let address = server.local_addr().expect("a bound listener has an address");
 
-    let client = Client::new(Bootstrap::new(&loops), address.into());
+    let client = client::connect(Bootstrap::new(&loops), address.into())?;
     let calls = loops.spawn(async move {
         let call = async |text, limit| match client.call(text, limit).await {
             Ok(reply) => println!("{text} -> {reply}"),

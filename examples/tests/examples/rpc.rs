@@ -12,7 +12,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use nioxide_bootstrap::prelude::*;
 
-use self::client::Client;
 use crate::support::PATIENCE;
 
 nioxide_test_support::on_each_backend!(calls_share_one_connection_once_the_server_is_found);
@@ -34,7 +33,7 @@ fn calls_share_one_connection_once_the_server_is_found(backend: Backend) {
         _ => PromiseFuture::ready(Ok(vec![address.clone()])),
     };
     let bootstrap = Bootstrap::new(&loops).resolver(found_at_the_third_try);
-    let client = Arc::new(Client::new(bootstrap, "rpc.test:1".parse().unwrap()));
+    let client = client::connect(bootstrap, "rpc.test:1".parse().unwrap()).unwrap();
 
     let call = |number| {
         let (text, reply) = match number % 3 {
@@ -43,7 +42,7 @@ fn calls_share_one_connection_once_the_server_is_found(backend: Backend) {
             _ => (format!("shout call {number}"), format!("CALL {number}")),
         };
         let client = client.clone();
-        (loops.spawn(async move { client.call(&text, PATIENCE).await }), reply)
+        (loops.spawn(async move { client.call(text, PATIENCE).await }), reply)
     };
     for (answer, reply) in (0..1000).map(call).collect::<Vec<_>>() {
         assert_eq!(answer.wait_timeout(PATIENCE).unwrap().unwrap(), reply);

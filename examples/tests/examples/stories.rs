@@ -49,11 +49,12 @@ fn embedded_codec() {
 #[test]
 fn rpc() {
     let story = [
-        "sleep 3600 failed: no reply in 50ms",
+        "sleep 3600 failed: no reply in 50ms (may have been seen)",
         "shout hello -> HELLO",
         "primes 10000 -> 1229",
         "fly -> cannot fly",
-        "crash failed: the connection is lost: cannot read: Connection reset by peer (os error 104)",
+        "crash failed: the connection is lost: cannot read: Connection reset by peer (os error 104) \
+         (may have been seen)",
         "shout hello again -> HELLO AGAIN",
     ];
     assert_tells("rpc", &story);
