@@ -51,6 +51,22 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
         self.channel().pause_reading()
     }
 
+    /// Whether a backlog of `len` bytes stops this channel's reading, as
+    /// [`PauseReadingAt`](crate::ChannelOption::PauseReadingAt) says. The channel weighs only its own
+    /// buffer, so a handler that delays writes for long asks this, and takes a pause itself.
+    pub fn pauses_at_backlog(&self, len: usize) -> bool {
+        self.local_channel().backpressure().pauses_at(len)
+    }
+
+    /// Replaces what [`local_addr`](crate::Channel::local_addr), [`peer_addr`](crate::Channel::peer_addr)
+    /// and the log show, for a handler that has learnt the real ends of a connection from a proxy.
+    /// The socket stays as it is. It fails unless the channel is a connected stream.
+    pub fn override_addresses(&mut self, local: Address, peer: Address) -> Result<()> {
+        self.local_channel().closer().check_connected("override the addresses")?;
+        self.channel().set_addresses(Some(local.into()), Some(peer));
+        Ok(())
+    }
+
     /// A handle that writes as this context does, from anywhere.
     pub fn writer(&self) -> Writer<Out> {
         Writer::new(self.channel(), Anchor::Stage(self.stage_id()))

@@ -127,7 +127,8 @@ pub(crate) trait Behaviour: Sized + 'static {
         unreachable!("only a codec is asked to encode")
     }
 
-    /// Whether [`pull`](Self::pull) has input to look at, or the end of the stream to pass on.
+    /// Whether a handler delays input, or [`pull`](Self::pull) has input to look at or the end of the
+    /// stream to pass on.
     fn holds_input(&self) -> bool {
         false
     }
@@ -210,6 +211,10 @@ macro_rules! call_inbound_callbacks {
 
         fn exchange(&self) -> Exchange {
             self.0.exchange()
+        }
+
+        fn holds_input(&self) -> bool {
+            self.0.holds_input()
         }
 
         fn discard_held_input(&mut self) -> bool {

@@ -132,6 +132,14 @@ impl HeldBytes {
         }
     }
 
+    /// Stops counting `len` of the bytes, for a handler that passes a write on in parts.
+    pub fn subtract(&mut self, len: usize) {
+        let Some(head) = self.hold.0.upgrade() else { return };
+        let len = len.min(self.charged);
+        self.charged -= len;
+        head.pipeline().message_stopped_waiting(len);
+    }
+
     pub(super) fn new(pipeline: &ChannelPipeline, len: usize) -> Self {
         let mut held = Self { charged: 0, hold: Hold::new(pipeline, Held::Output) };
         held.add(len);

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::place::Place;
 use super::stage::{FlushIs, StageState, Writes};
-use super::{AnyOutlet, ChannelPipeline, Event, Inbound, Operation};
+use super::{AnyOutlet, ChannelPipeline, Event, Inbound, Notice, Operation};
 use crate::cells::Queue;
 use crate::handle::Anchor;
 use crate::input::Interruptions;
@@ -80,6 +80,12 @@ impl<'a, Next: 'static, Out: 'static> Outbox<'a, Next, Out> {
             Delivery::AtOnce => self.place.pass_message(self.pipeline, message),
             Delivery::OnReturn => self.fired.push(Inbound::Message(message)),
         }
+    }
+
+    pub(super) fn queue_message(&mut self, message: Next) {
+        self.hold_fired();
+        self.place.outlet.hold(Inbound::Message(message));
+        self.pipeline.notify(Notice::InputWaits);
     }
 
     pub(super) fn fire(&mut self, event: Event) {

@@ -76,7 +76,7 @@ impl Closer<'_> {
         self.send_the_rest();
     }
 
-    pub(super) fn check_connected(self, action: &str) -> Result<()> {
+    pub(crate) fn check_connected(self, action: &str) -> Result<()> {
         match self.channel.lifecycle().phase() {
             Phase::Active if self.channel.handle().is_stream() => Ok(()),
             Phase::Flushing | Phase::Closed => Err(self.channel.handle().closed_error()),

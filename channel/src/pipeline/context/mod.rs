@@ -181,6 +181,12 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
         self.outbox.fire_message(message);
     }
 
+    /// Passes `message` on in a read burst of its own, as soon as reading is not paused. It is for
+    /// input that a timer or a future lets go. What the handler fires later stays behind it.
+    pub fn queue_channel_read(&mut self, message: Next) {
+        self.outbox.queue_message(message);
+    }
+
     /// Passes on the end of a read burst.
     pub fn fire_channel_read_complete(&mut self) {
         self.fire(Event::ReadComplete);

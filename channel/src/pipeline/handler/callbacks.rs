@@ -127,6 +127,13 @@ macro_rules! inbound_callbacks {
             0
         }
 
+        /// Whether this handler delays input that it will pass on by itself, with
+        /// [`queue_channel_read`](HandlerContext::queue_channel_read). The channel then counts as
+        /// paused: timeouts stand still, and a drain or a reset waits for that input.
+        fn holds_input(&self) -> bool {
+            false
+        }
+
         /// Drops the input that this handler has read and not yet acted on, and says whether there
         /// was any. A handler that queues input needs this for STARTTLS to be safe; see
         /// [`discard_later_input`](HandlerContext::discard_later_input).
