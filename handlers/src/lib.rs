@@ -54,22 +54,29 @@
 //! | see all that passes | [`LoggingHandler`] |
 //!
 //! [`ChannelGroup`] broadcasts to many channels. TLS, HTTP and WebSocket are in the modules `tls`, `http1`,
-//! `http` (on hyper) and `websocket`, each behind the feature of its name.
+//! `http` (on hyper) and `websocket`, each behind the feature of its name. So is `tunnel`, which
+//! connects through a SOCKS5 or HTTP proxy.
 
 #![forbid(unsafe_code)]
 
 mod codec;
 mod group;
+#[cfg(feature = "tunnel")]
+mod held_output;
 #[cfg(feature = "http")]
 pub mod http;
 #[cfg(feature = "http1")]
 pub mod http1;
 mod logging;
+#[cfg(feature = "tunnel")]
+mod preamble;
 #[cfg(feature = "http1")]
 mod scratch;
 mod timeout;
 #[cfg(feature = "tls")]
 pub mod tls;
+#[cfg(feature = "tunnel")]
+pub mod tunnel;
 #[cfg(feature = "websocket")]
 pub mod websocket;
 

@@ -21,6 +21,8 @@ mod timeouts;
 mod tls;
 #[cfg(feature = "tokio-codec")]
 mod tokio_codec;
+#[cfg(feature = "tunnel")]
+mod tunnel;
 mod varint;
 #[cfg(feature = "websocket")]
 mod websocket;

@@ -45,7 +45,7 @@ fn server_builder() -> ConfigBuilder<ServerConfig, WantsVerifier> {
     builder.with_safe_default_protocol_versions().unwrap()
 }
 
-pub(super) fn server_for(names: impl IntoIterator<Item: Into<String>>) -> ServerConfig {
+pub(crate) fn server_for(names: impl IntoIterator<Item: Into<String>>) -> ServerConfig {
     let (chain, key) = issue(names);
     server_builder().with_no_client_auth().with_single_cert(chain, key).unwrap()
 }
