@@ -2,11 +2,16 @@
 
 #![forbid(unsafe_code)]
 
+mod pool;
 mod race;
 mod reconnect;
 
 pub use nioxide_bootstrap::{self as bootstrap, Error, ErrorKind, Result};
 
+pub use self::pool::{
+    Acquire, Dialer, Lease, LeaseProgress, LocalLease, LocalPool, Pool, PoolBuilder, PoolKey,
+    PoolMetrics, Poolable, Upstream, UpstreamEvent, UpstreamHandler,
+};
 pub use self::reconnect::{
     Call, Delivery, Multiplexer, ReconnectingClient, ReconnectingClientBuilder, SendError,
 };

@@ -9,7 +9,7 @@ use super::Writer;
 use crate::address::{Address, Remote};
 use crate::core::{ChannelUnsafe, ReadPause, route};
 use crate::handle::{Anchor, Channel, ChannelFuture, CloseReason, Kind};
-use crate::pipeline::{LivePipeline, Operation};
+use crate::pipeline::{Exchange, LivePipeline, Operation};
 use crate::settings::ChannelOption;
 use crate::transport::Udp;
 
@@ -41,6 +41,12 @@ impl Channel {
     /// task. It is for memory that grows outside a read burst.
     pub fn recount_held_bytes(&self) {
         route::run_later(self, |local| local.map(|it| it.memory().recount()).unwrap_or_default());
+    }
+
+    /// Where it [stands with its peer](crate::HandlerContext::exchange). Only code on the channel's own
+    /// loop can ask; any other, and any after the close, gets `None`.
+    pub fn exchange(&self) -> Option<Exchange> {
+        Some(route::direct(self)?.work().exchange())
     }
 
     /// A handle that writes at the tail of the pipeline. Its writes fail unless the last stage
