@@ -1,4 +1,6 @@
 //! The crate, through its public API.
 
+#[cfg(feature = "dns")]
+mod dns;
 mod pool;
 mod reconnect;

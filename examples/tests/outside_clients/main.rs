@@ -1,5 +1,6 @@
 //! The example servers against programs that we did not write. `.ci/run` installs them.
 
+mod dnsmasq;
 mod http;
 #[allow(dead_code, reason = "these clients read the certificate from its file")]
 #[path = "../support/identity.rs"]
