@@ -15,5 +15,5 @@ pub use self::pool::{
     PoolMetrics, Poolable, Upstream, UpstreamEvent, UpstreamHandler,
 };
 pub use self::reconnect::{
-    Call, Delivery, Multiplexer, ReconnectingClient, ReconnectingClientBuilder, SendError,
+    Call, Multiplexer, PendingWrite, ReconnectingClient, ReconnectingClientBuilder, SendError,
 };

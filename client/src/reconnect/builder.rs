@@ -65,7 +65,7 @@ impl<In: 'static, Out: Send + 'static> ReconnectingClientBuilder<In, Out> {
     /// It runs on the connection's loop, for one message at a time, and reading pauses while it
     /// lags. Its error resets the connection. The next connection waits until it has had the last
     /// one's messages, so it should answer through the writer, and not await a
-    /// [`Delivery`](super::Delivery).
+    /// [`PendingWrite`](super::PendingWrite).
     pub fn on_message(
         mut self,
         receive: impl AsyncFn(&Writer<Out>, In) -> Result<()> + Send + Sync + 'static,

@@ -6,8 +6,8 @@
 
 mod backoff;
 mod builder;
-mod delivery;
 mod multiplexer;
+mod pending_write;
 mod queue;
 mod session;
 mod status;
@@ -23,8 +23,8 @@ use nioxide_bootstrap::channel::{
 use nioxide_bootstrap::{Bootstrap, IntoEndpoint};
 
 pub use self::builder::ReconnectingClientBuilder;
-pub use self::delivery::{Delivery, SendError};
 pub use self::multiplexer::{Call, Multiplexer};
+pub use self::pending_write::{PendingWrite, SendError};
 use self::queue::Queue;
 use self::status::Status;
 use crate::{Error, ErrorKind};
@@ -32,7 +32,7 @@ use crate::{Error, ErrorKind};
 /// Sends messages of type `M` over one connection, which it replaces whenever that is lost.
 ///
 /// Messages go out in the order of their writes, and none is ever sent twice. One that a connection
-/// has not taken waits for the next. Its [`Delivery`] tells how it ended.
+/// has not taken waits for the next. Its [`PendingWrite`] tells how it ended.
 ///
 /// Any thread or runtime can use it, and clones share the connection. Dropping the last one
 /// [closes](Self::close) the client.
@@ -60,13 +60,13 @@ impl<M: Send + 'static> ReconnectingClient<M> {
 
     /// Queues `message`, to be written and flushed once a connection is up and writable.
     ///
-    /// It does not wait for room: if the queue is full, the delivery fails at once with
-    /// [`ErrorKind::QueueFull`]. A task that awaits each delivery goes at the peer's pace.
-    pub fn write(&self, message: impl Into<M>) -> Delivery<M> {
+    /// It does not wait for room: if the queue is full, its future fails at once with
+    /// [`ErrorKind::QueueFull`]. A task that awaits each write goes at the peer's pace.
+    pub fn write(&self, message: impl Into<M>) -> PendingWrite<M> {
         let Owner { queue, event_loop, queue_timeout, .. } = &*self.0;
         let deadline = event_loop.as_executor().now().checked_add(*queue_timeout);
         let (ticket, outcome) = queue.push(message.into(), deadline);
-        Delivery::new(outcome, Arc::downgrade(queue), ticket)
+        PendingWrite::new(outcome, Arc::downgrade(queue), ticket)
     }
 
     /// The connection, as soon as one is up and has passed its

@@ -11,7 +11,7 @@ use nioxide_bootstrap::channel::{
 };
 use nioxide_bootstrap::executor::{Promise, promise};
 
-use super::{Delivery, ReconnectingClient, SendError};
+use super::{PendingWrite, ReconnectingClient, SendError};
 use crate::race::race;
 use crate::{Error, ErrorKind, Result};
 
@@ -130,9 +130,9 @@ impl<Request: Send + 'static, Reply: Send + 'static> ReconnectingClient<Call<Req
         limit: Duration,
     ) -> Result<Reply, SendError<Request>> {
         let (call, replied) = Call::new(request, limit);
-        let mut delivery = WithdrawnOnDrop(self.write(call));
+        let mut write = WithdrawnOnDrop(self.write(call));
         let failure = async {
-            match (&mut delivery.0).await {
+            match (&mut write.0).await {
                 Ok(_) => std::future::pending().await,
                 Err(SendError::MaybeSeen(error)) => Err(SendError::MaybeSeen(error)),
                 Err(SendError::NotSent(rejected)) => {
@@ -146,7 +146,7 @@ impl<Request: Send + 'static, Reply: Send + 'static> ReconnectingClient<Call<Req
     }
 }
 
-struct WithdrawnOnDrop<M: Send + 'static>(Delivery<M>);
+struct WithdrawnOnDrop<M: Send + 'static>(PendingWrite<M>);
 
 impl<M: Send + 'static> Drop for WithdrawnOnDrop<M> {
     fn drop(&mut self) {

@@ -10,7 +10,7 @@ use nioxide_bootstrap::channel::{PromiseFuture, Rejected};
 use nioxide_bootstrap::executor::promise;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::delivery::{Outcome, Receipt, SendError};
+use super::pending_write::{Outcome, Receipt, SendError};
 use crate::{Error, ErrorKind};
 
 pub(super) struct Queue<M> {

@@ -11,7 +11,7 @@ use nioxide_bootstrap::channel::{
 use nioxide_bootstrap::executor::{promise, sleep, timeout};
 use nioxide_bootstrap::{Bootstrap, Endpoint};
 
-use super::delivery::SendError;
+use super::pending_write::SendError;
 use super::queue::{Entry, Queue};
 use super::status::Status;
 use crate::race::race;

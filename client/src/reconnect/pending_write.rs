@@ -12,7 +12,7 @@ use nioxide_bootstrap::executor::{Promise, log_in};
 use super::queue::{Queue, Ticket};
 use crate::{Error, ErrorKind, Result};
 
-const ENDED: &str = "a delivery was awaited after it had ended";
+const ENDED: &str = "a write was awaited after it had ended";
 
 pub(super) type Outcome<M> = Result<Channel, SendError<M>>;
 
@@ -33,14 +33,14 @@ pub enum SendError<M> {
 /// the message may or may not have been seen.
 ///
 /// Dropping the future lets the message go on, and a failure is then logged as a warning.
-pub struct Delivery<M: Send + 'static> {
+pub struct PendingWrite<M: Send + 'static> {
     /// It is gone once the sender has had the outcome, or has said that it wants none.
     outcome: Option<PromiseFuture<Outcome<M>>>,
     queue: Weak<Queue<M>>,
     ticket: Ticket,
 }
 
-/// The other half of a [`Delivery`].
+/// The other half of a [`PendingWrite`].
 pub(super) struct Receipt<M>(pub(super) Promise<Outcome<M>>);
 
 impl<M> SendError<M> {
@@ -79,7 +79,7 @@ impl<M> fmt::Debug for SendError<M> {
 
 impl<M> std::error::Error for SendError<M> {}
 
-impl<M: Send + 'static> Delivery<M> {
+impl<M: Send + 'static> PendingWrite<M> {
     pub(super) fn new(
         outcome: PromiseFuture<Outcome<M>>,
         queue: Weak<Queue<M>>,
@@ -88,13 +88,13 @@ impl<M: Send + 'static> Delivery<M> {
         Self { outcome: Some(outcome), queue, ticket }
     }
 
-    /// Takes the message out of the queue, and returns whether it was still there. The delivery
+    /// Takes the message out of the queue, and returns whether it was still there. The write
     /// then fails as not sent, with [`ErrorKind::Cancelled`].
     pub fn withdraw(&self) -> bool {
         self.outcome.is_some() && self.queue.upgrade().is_some_and(|it| it.withdraw(self.ticket))
     }
 
-    /// Blocks until the delivery has ended. On a loop's thread that is an error, and the message
+    /// Blocks until the write has ended. On a loop's thread that is an error, and the message
     /// goes on.
     #[track_caller]
     pub fn wait(mut self) -> Result<Channel, SendError<M>> {
@@ -108,7 +108,7 @@ impl<M: Send + 'static> Delivery<M> {
     }
 }
 
-impl<M: Send + 'static> Future for Delivery<M> {
+impl<M: Send + 'static> Future for PendingWrite<M> {
     type Output = Result<Channel, SendError<M>>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
@@ -118,7 +118,7 @@ impl<M: Send + 'static> Future for Delivery<M> {
     }
 }
 
-impl<M: Send + 'static> Drop for Delivery<M> {
+impl<M: Send + 'static> Drop for PendingWrite<M> {
     fn drop(&mut self) {
         // The cancellation only tells the receipt that nobody listens.
         if let Some(outcome) = self.outcome.take()
@@ -130,9 +130,9 @@ impl<M: Send + 'static> Drop for Delivery<M> {
     }
 }
 
-impl<M: Send + 'static> fmt::Debug for Delivery<M> {
+impl<M: Send + 'static> fmt::Debug for PendingWrite<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Delivery").field("outcome", &self.outcome).finish()
+        f.debug_struct("PendingWrite").field("outcome", &self.outcome).finish()
     }
 }
 
