@@ -68,7 +68,7 @@ pub mod http;
 #[cfg(feature = "http1")]
 pub mod http1;
 mod logging;
-#[cfg(feature = "tunnel")]
+#[cfg(any(feature = "tls", feature = "tunnel"))]
 mod preamble;
 #[cfg(feature = "http1")]
 mod scratch;

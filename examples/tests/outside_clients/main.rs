@@ -10,3 +10,4 @@ mod redis;
 #[allow(dead_code, reason = "these clients make their own connections")]
 #[path = "../support/mod.rs"]
 mod support;
+mod tls_names;

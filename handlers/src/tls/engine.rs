@@ -65,6 +65,12 @@ impl Engine {
         !self.unread.is_empty() || self.side.state().is_some_and(CommonState::is_handshaking)
     }
 
+    /// The reader of the client's hello, until a configuration has been chosen.
+    pub(super) fn hello(&mut self) -> Option<&mut HelloReader> {
+        let Side::Undecided(hello) = &mut self.side else { return None };
+        Some(hello)
+    }
+
     /// The memory of the input that makes no whole record or handshake message yet.
     #[inline]
     pub(super) fn held_bytes(&self) -> usize {
@@ -106,7 +112,7 @@ impl Engine {
         if let Side::Undecided(hello) = &mut self.side {
             let Some(choice) = hello.read(input, &mut output.ciphertext)? else {
                 self.unread.extend_from_slice(input);
-                return Ok(false);
+                return self.check_unread().map(|()| false);
             };
             let connection = UnbufferedServerConnection::new(choice.config).map_err(bad_config)?;
             (self.side, self.server_name) = (Side::Server(connection), choice.server_name);
@@ -123,11 +129,19 @@ impl Engine {
             let consumed = self.side.drive(&mut scratch.input, &mut job, output)?;
             self.unread.extend_from_slice(&scratch.input[consumed..]);
         }
-        if self.unread.len() > MAX_UNREAD && !job.saw_close_notify {
+        if !job.saw_close_notify {
+            self.check_unread()?;
+        }
+        Ok(job.saw_close_notify)
+    }
+
+    #[inline]
+    fn check_unread(&self) -> Result<()> {
+        if self.unread.len() > MAX_UNREAD {
             let message = format!("found no whole TLS handshake message in {MAX_UNREAD} bytes");
             return Err(Error::new(ErrorKind::LimitExceeded, message));
         }
-        Ok(job.saw_close_notify)
+        Ok(())
     }
 }
 

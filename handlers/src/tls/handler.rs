@@ -12,11 +12,12 @@ use nioxide_channel::{
 use rustls::server::ClientHello;
 use rustls::{ClientConfig, ServerConfig};
 
-use super::TlsSession;
 use super::engine::Engine;
 use super::first_request::FirstRequest;
 use super::handshake::Handshake;
+use super::hello::Decision;
 use super::output::Ending;
+use super::{ServerNames, TlsSession};
 use super::{input, output};
 
 pub(super) type Context<'a> = DuplexContext<'a, TlsHandler>;
@@ -78,9 +79,16 @@ impl TlsHandler {
     /// }
     /// ```
     pub fn server_with(
-        choose: impl FnMut(ClientHello<'_>) -> Option<Arc<ServerConfig>> + 'static,
+        mut choose: impl FnMut(ClientHello<'_>) -> Option<Arc<ServerConfig>> + 'static,
     ) -> Self {
-        Self::new(Engine::server(Box::new(choose)))
+        Self::new(Engine::server(Box::new(move |hello| Decision::Now(Ok(choose(hello))))))
+    }
+
+    /// The server's end, with the configuration that `names` has or fetches for the name that the
+    /// client asks for.
+    pub fn server_by_name(names: &ServerNames) -> Self {
+        let names = names.clone();
+        Self::new(Engine::server(Box::new(move |hello| names.choose(hello.server_name()))))
     }
 
     /// The client's end of a connection. `server_name`, a host name or an IP address, is what the
@@ -92,7 +100,8 @@ impl TlsHandler {
     /// Fails a handshake that takes longer, with [`ErrorKind::TimedOut`]. The default is 10 s.
     /// `None` waits for ever, and zero fails the channel with [`ErrorKind::InvalidInput`].
     ///
-    /// Time in which the peer's input waits unread, as during a pause, does not count.
+    /// Time in which the peer's input waits unread, as during a pause, does not count. Nor does the
+    /// wait for a [fetch](super::CertificateFetcher).
     #[must_use]
     pub fn handshake_timeout(mut self, limit: impl Into<Option<Duration>>) -> Self {
         if let Phase::Handshake(handshake) = &mut self.phase {

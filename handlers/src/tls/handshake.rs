@@ -104,7 +104,8 @@ impl Handshake {
     /// Fails the handshake after `ticks_left` more ticks at which it is waiting for the peer.
     fn schedule_tick(&mut self, ctx: &mut Context, limit: Duration, ticks_left: u32) {
         let tick = move |tls: &mut TlsHandler, ctx: &mut Context| {
-            let ticks_left = ticks_left - u32::from(ctx.waiting_input() == 0);
+            let is_fetching = tls.engine.hello().is_some_and(|hello| hello.is_waiting());
+            let ticks_left = ticks_left - u32::from(!is_fetching && ctx.waiting_input() == 0);
             if ticks_left == 0 {
                 let message = format!("the TLS handshake took more than {limit:?}");
                 let error = Error::new(ErrorKind::TimedOut, message);

@@ -6,6 +6,7 @@ use nioxide_channel::{Bytes, ChannelPromise, Error, ErrorKind};
 
 use super::engine::Received;
 use super::handler::{Context, Phase};
+use super::hello::{HelloReader, PendingConfig};
 use super::output::Ending;
 use super::{TlsEvent, TlsHandler};
 
@@ -68,12 +69,33 @@ impl TlsHandler {
         let endings = if establishes { Some(self.establish(ctx)) } else { None };
         self.deliver(ctx, plaintext);
         match end {
-            None => {}
+            None => {
+                if let Some(pending) = self.engine.hello().and_then(HelloReader::take_pending) {
+                    self.await_config(ctx, pending);
+                }
+            }
             Some(Ok(())) => self.close_notify_came(ctx),
             Some(Err(error)) => self.fail(ctx, error),
         }
         if let Some(endings) = endings {
             self.release_output(ctx, endings);
+        }
+    }
+
+    /// Stops reading until `pending` has the configuration, and then goes on with the handshake.
+    #[cold]
+    fn await_config(&mut self, ctx: &mut Context, pending: PendingConfig) {
+        let pause = ctx.pause_reading();
+        let go_on = move |tls: &mut Self, ctx: &mut Context, verdict| {
+            let _pause = pause;
+            if let Some(hello) = tls.engine.hello() {
+                hello.decide(verdict);
+            }
+            tls.receive(ctx, &[]);
+            Ok(())
+        };
+        if let Err(error) = ctx.spawn(pending, go_on) {
+            self.fail(ctx, error);
         }
     }
 

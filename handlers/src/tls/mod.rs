@@ -55,7 +55,9 @@
 //!
 //! | to | use |
 //! |---|---|
-//! | choose a certificate, or a whole configuration, by SNI | [`TlsHandler::server_with`] |
+//! | choose certificates by SNI, fetch them, or reload them | [`ServerNames`], [`CertificateFetcher`] |
+//! | choose a configuration by anything in the hello | [`TlsHandler::server_with`] |
+//! | route by SNI without decrypting | [`SniRouter`] |
 //! | choose the pipeline by ALPN, SNI or the client's certificate | [`AlpnHandler`] |
 //! | learn how the handshake went | [`TlsEvent`] in a handler, [`TlsHandler::handshake`] elsewhere |
 //! | serve peers that close without `close_notify` | [`TlsHandler::accept_truncation`] |
@@ -113,7 +115,9 @@ mod handshake;
 mod held;
 mod hello;
 mod input;
+mod names;
 mod output;
+mod router;
 mod scratch;
 mod session;
 mod side;
@@ -122,4 +126,6 @@ pub use rustls;
 
 pub use self::alpn::AlpnHandler;
 pub use self::handler::TlsHandler;
+pub use self::names::{CertificateFetcher, ServerNames};
+pub use self::router::SniRouter;
 pub use self::session::{TlsEvent, TlsSession};

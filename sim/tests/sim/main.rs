@@ -7,6 +7,7 @@ mod replay;
 mod seeing;
 mod settings;
 mod time;
+mod tls_names;
 
 use std::time::Duration;
 

@@ -6,6 +6,7 @@ mod draining;
 mod early_data;
 mod handshake;
 mod memory;
+mod names;
 mod peer;
 pub(crate) mod pki;
 mod random_ends;
