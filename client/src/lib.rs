@@ -4,6 +4,8 @@
 
 #[cfg(feature = "dns")]
 pub mod dns;
+#[cfg(feature = "http")]
+pub mod http;
 mod pool;
 mod race;
 mod reconnect;

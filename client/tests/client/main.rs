@@ -2,5 +2,7 @@
 
 #[cfg(feature = "dns")]
 mod dns;
+#[cfg(feature = "http")]
+mod http;
 mod pool;
 mod reconnect;

@@ -237,6 +237,39 @@ fn a_hook_that_fails_hangs_or_panics_lets_no_message_out() {
 }
 
 #[test]
+fn the_hook_waits_for_a_handshake_and_its_failure_counts_as_an_attempt() {
+    struct Handshake;
+
+    impl InboundHandler for Handshake {
+        type In = Bytes;
+        type Next = Bytes;
+        type Out = Bytes;
+
+        fn handler_added(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+            let hold = ctx.hold_ready();
+            let fail = |_: &mut Self, _: &mut Context<Self>| {
+                hold.complete(Err(Error::other("bad certificate")));
+                Ok(())
+            };
+            ctx.schedule(SECOND, fail).map(drop)
+        }
+
+        fn channel_read(&mut self, _: &mut Context<Self>, _: Bytes) -> Result<()> {
+            panic!("the hook has not waited")
+        }
+    }
+
+    simulate(|site| {
+        site.boot()?;
+        let build = |pipeline: Pipeline| Ok(lines(pipeline.inbound(Handshake)));
+        let client = ReconnectingClient::builder(site.bootstrap(), "server:7000", build);
+        let client = client.on_connect(log_in).give_up_if(|_, failures| failures == 2).start()?;
+        assert_says(not_sent(client.write("secret").wait()), "bad certificate");
+        Ok(())
+    });
+}
+
+#[test]
 fn input_that_nobody_takes_is_an_error() {
     simulate(|site| {
         site.boot()?;

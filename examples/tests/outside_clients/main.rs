@@ -5,6 +5,7 @@ mod http;
 #[allow(dead_code, reason = "these clients read the certificate from its file")]
 #[path = "../support/identity.rs"]
 mod identity;
+mod nginx_origin;
 mod openssl;
 mod redis;
 #[allow(dead_code, reason = "these clients make their own connections")]
