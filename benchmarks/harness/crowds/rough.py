@@ -107,6 +107,7 @@ def _h2(stream_window: int, *frames: bytes) -> bytes:
 _STREAMS = _h2(1 << 30, *(_h2_request(stream, _GET, b"/stream") for stream in range(1, 400, 2)))
 _ONE_BYTE_AND_FILLER = _h2_frame(_DATA, 0, 1, b"x") + _h2_frame(_UNKNOWN, 0, 0, bytes(8 * KIB))
 _SPARSE_UPLOAD = _h2(0, _h2_request(1, _POST, b"/echo"), _ONE_BYTE_AND_FILLER * 128)
+_UNREAD_UPLOAD = _h2(0, _h2_request(1, _POST, b"/never"), _ONE_BYTE_AND_FILLER * 128)
 
 KINDS = {
     "half-frame": Kind("frames", _sends(frame(bytes(2 * MIB))[:MIB])),
@@ -115,6 +116,7 @@ KINDS = {
     "unread-frames": Kind("frames", _sends(frame(bytes(64 * KIB)) * 20)),
     "h2-streams": Kind("http", _exchanges(_STREAMS, 1)),
     "h2-sparse-upload": Kind("http", _sends(_SPARSE_UPLOAD)),
+    "h2-unread-upload": Kind("http", _sends(_UNREAD_UPLOAD)),
     "idle-upload": Kind("http", _exchanges(upload(bytes(MIB)), MIB), 64 * KIB),
     "stalled-relay": Kind("relay", _sends(bytes(176 * KIB))),
     "unread-file": Kind("files", _sends(b"%d\n" % (16 * MIB))),

@@ -27,11 +27,12 @@ pub fn argument(index: usize) -> Outcome<String> {
     Ok(std::env::args().nth(index).ok_or("an argument is missing")?)
 }
 
-/// `/stream` never ends.
+/// `/stream` never ends, and `/never` neither reads its body nor answers.
 pub fn router() -> Router {
     let chunks = || repeat_with(|| Ok::<_, Infallible>(vec![b'x'; 16 << 10]));
     Router::new()
         .route("/echo", post(async |body: Body| body))
+        .route("/never", post(async |_unread: Body| std::future::pending::<()>().await))
         .route("/stream", get(async move || Body::from_stream(chunks())))
 }
 

@@ -13,7 +13,7 @@ use hyper::rt::ReadBufCursor;
 use nioxide_channel::ByteStream;
 
 use super::framing::Ends;
-use super::http2::{MostPinned, Wire};
+use super::http2::Wire;
 use super::read_buffer::ReadBuffer;
 
 /// What the connection's driver and its stream know of the latest poll. Only the loop touches it;
@@ -30,8 +30,6 @@ pub(super) struct LatestPoll {
     request_end: AtomicU64,
     held_input: AtomicUsize,
     open_streams: AtomicUsize,
-    pinned_by_one_stream: AtomicUsize,
-    pinned_by_all: AtomicUsize,
 }
 
 impl LatestPoll {
@@ -56,23 +54,14 @@ impl LatestPoll {
         self.open_streams.load(Relaxed)
     }
 
-    /// The most that the unread frames of so many HTTP/2 streams pin, besides their payload.
-    pub(super) fn pinned_by(&self, streams: usize) -> usize {
-        let by_each = self.pinned_by_one_stream.load(Relaxed);
-        by_each.saturating_mul(streams).min(self.pinned_by_all.load(Relaxed))
-    }
-
     pub(super) fn awaits_input(&self) -> bool {
         self.awaits_input.load(Relaxed)
     }
 
     #[inline]
     fn note_wire(&self, wire: &Wire) {
-        let MostPinned { by_one_stream, by_all } = wire.most_pinned();
         self.held_input.store(wire.held_bytes(), Relaxed);
         self.open_streams.store(wire.open_streams(), Relaxed);
-        self.pinned_by_one_stream.store(by_one_stream, Relaxed);
-        self.pinned_by_all.store(by_all, Relaxed);
     }
 }
 

@@ -14,6 +14,7 @@ const UNKNOWN: u8 = 0xff;
 const END_STREAM: u8 = 1;
 const ACK: u8 = 1;
 const END_HEADERS: u8 = 4;
+const PADDED: u8 = 8;
 
 /// Tracks the frames of one direction. It leaves validating them to hyper.
 #[derive(Debug, Default)]
@@ -97,6 +98,11 @@ impl Frames {
     pub(super) fn is_mid_payload(&self) -> bool {
         self.payload_left > 0
     }
+
+    /// How much of the last frame's payload has come.
+    pub(super) fn payload_taken(&self) -> u32 {
+        self.header.payload_len().saturating_sub(self.payload_left)
+    }
 }
 
 impl Header {
@@ -121,6 +127,10 @@ impl Header {
 
     pub(super) fn ends_stream(self) -> bool {
         matches!(self.kind(), DATA | HEADERS) && self.has(END_STREAM)
+    }
+
+    pub(super) fn is_padded(self) -> bool {
+        self.has(PADDED)
     }
 
     /// A malformed one does not count.

@@ -1,7 +1,7 @@
 //! Watching an HTTP/2 connection's frames on their way to and from hyper.
 
+mod buffers;
 mod frames;
-mod pinned;
 mod unread;
 
 use std::io::{self, IoSlice};
@@ -14,7 +14,7 @@ use nioxide_channel::ByteStream;
 
 pub(super) use self::frames::{Frames, PREFACE};
 use self::frames::{Header, Token};
-pub(super) use self::pinned::MostPinned;
+
 pub(super) use self::unread::Side;
 use self::unread::UnreadBodies;
 
@@ -33,6 +33,8 @@ pub(super) struct Wire {
     /// A header is passed on only once it is whole. This is the last one, and how much is to come.
     header: Header,
     header_due: usize,
+    /// The padding of the DATA frame in progress, with the byte that gives its length.
+    padding: u32,
     frames_in_turn: u8,
     output: Frames,
     /// The last four bytes of payload that were written for a WINDOW_UPDATE.
@@ -47,12 +49,13 @@ impl Wire {
             Side::Server => (Frames::with_preface(), Frames::default()),
             Side::Client { .. } => (Frames::default(), Frames::with_preface()),
         };
-        let (header, header_due, increment, unanswered_pings) = Default::default();
+        let (header, header_due, padding, increment, unanswered_pings) = Default::default();
         let unread = UnreadBodies::new(side);
         Self {
             input,
             header,
             header_due,
+            padding,
             frames_in_turn: 0,
             output,
             increment,
@@ -75,11 +78,6 @@ impl Wire {
         self.unread.open_streams()
     }
 
-    #[inline]
-    pub(super) fn most_pinned(&self) -> MostPinned {
-        self.unread.most_pinned()
-    }
-
     /// Comes before each read. After a turn's worth of frames it is pending, and wakes `task`.
     #[inline]
     pub(super) fn poll_turn(&mut self, task: &Waker) -> Poll<()> {
@@ -97,8 +95,24 @@ impl Wire {
         cx: &mut Context<'_>,
         mut buffer: ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
+        let carried = match self.input.is_mid_payload() {
+            true => Header::LEN - self.header_due + self.input.payload_taken() as usize,
+            false => 0,
+        };
+        self.unread.begin_read(&mut buffer, carried);
+        let polled = self.poll_fill(stream, cx, &mut buffer);
+        self.unread.end_read(&buffer);
+        polled
+    }
+
+    fn poll_fill(
+        &mut self,
+        stream: &mut ByteStream,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBufCursor<'_>,
+    ) -> Poll<io::Result<()>> {
         let room = buffer.remaining();
-        self.put_header(&mut buffer);
+        self.put_header(buffer);
         // An empty read would mean EOF, so part of a header is not enough.
         while room > 0 && buffer.remaining() == room {
             let Poll::Ready(bytes) = Pin::new(&mut *stream).poll_fill_buf(cx)? else {
@@ -113,7 +127,7 @@ impl Wire {
                 true => break,
                 false => {}
             }
-            let len = self.put_frames(bytes, &mut buffer);
+            let len = self.put_frames(bytes, buffer);
             Pin::new(&mut *stream).consume(len);
         }
         Poll::Ready(Ok(()))
@@ -124,7 +138,12 @@ impl Wire {
         let mut rest = bytes;
         while buffer.remaining() > 0 {
             match self.input.next(&mut rest, buffer.remaining()) {
-                Some(Token::Payload(payload)) => buffer.put_slice(payload),
+                Some(Token::Payload(payload)) => {
+                    buffer.put_slice(payload);
+                    if self.header.kind() == frames::DATA {
+                        self.note_data(payload);
+                    }
+                }
                 Some(Token::Header(header)) => {
                     self.unread.note_received(header);
                     (self.header, self.header_due) = (self.screen(header), Header::LEN);
@@ -139,6 +158,15 @@ impl Wire {
             }
         }
         bytes.len() - rest.len()
+    }
+
+    fn note_data(&mut self, payload: &[u8]) {
+        if self.input.payload_taken() as usize == payload.len() {
+            self.padding = if self.header.is_padded() { 1 + u32::from(payload[0]) } else { 0 };
+        }
+        if !self.input.is_mid_payload() {
+            self.unread.note_data(self.header, self.padding);
+        }
     }
 
     #[inline]
@@ -186,7 +214,7 @@ impl Wire {
                     self.increment = self.increment << 8 | u32::from(byte);
                 }
                 if !self.output.is_mid_payload() {
-                    self.unread.note_read(header.stream(), self.increment as usize);
+                    self.unread.note_window_update(header.stream(), self.increment);
                 }
             }
             Token::Payload(_) => {}

@@ -1,38 +1,32 @@
 //! How much of the peer's bodies waits in h2 for its readers, which hyper does not expose.
 //!
-//! h2 reopens a stream's window as its body is read, so what has come and has not been answered by a
-//! WINDOW_UPDATE is the most that can be unread. It sends one when a third of the window is used.
+//! A frame counts until something proves that it has been read: a WINDOW_UPDATE, which h2 sends when
+//! a third of the window is used, or the reuse of the buffer that it or a later frame was in.
 //!
 //! Each frame also takes a slot in a queue of h2's, which never shrinks. With small frames the slots
 //! outweigh the bytes.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, VecDeque};
 
-use nioxide_channel::LocalExecutor;
+use hyper::rt::ReadBufCursor;
 
-use super::frames::{DATA, HEADERS, Header, RST_STREAM};
-use super::pinned::{MostPinned, Pins};
+use super::buffers::{BufferId, ReadBuffers};
+use super::frames::{HEADERS, Header, RST_STREAM};
 
 /// About the most memory of a block of header fields, which is far more than its compressed size.
 pub(super) const DECODED_BLOCK: usize = 256 << 10;
 /// What a stream's entry here takes.
-const ENTRY: usize = 128;
+const ENTRY: usize = 192;
 /// About what a slot takes, with its share of the queue's spare room.
 const SLOT: usize = 384;
 /// So many slots are part of every connection's fixed cost.
 const USUAL_SLOTS: usize = 32;
-/// After this long, frames are taken to have left their slots. A slow stream of short messages would
-/// otherwise count thousands that were read long ago.
-const SLOT_LIFETIME: Duration = Duration::from_secs(1);
-/// After how much input the streams are gone through again, to see what they pin.
-const SURVEY_STEP: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(in crate::http) enum Side {
     Server,
-    /// The peer cannot open streams here, so only what is surely unread counts. Otherwise many
-    /// long responses would fill the budget with bytes that have been read.
+    /// The peer cannot open streams here, so the part of a window that may have been read does not
+    /// count. Otherwise many long responses would fill the budget with bytes that are gone.
     Client {
         stream_window: u32,
     },
@@ -43,47 +37,40 @@ pub(super) struct UnreadBodies {
     side: Side,
     /// The peer's streams without a body whose end has not been sent. Those that were reset stay.
     bodiless: usize,
-    position: u64,
-    most_pinned: MostPinned,
-    /// The position at which `most_pinned` was worked out.
-    surveyed_at: u64,
     /// The streams that have a body to receive, until they close. A body that is kept longer is its
     /// owner's, and aborting the channel would not free it.
     streams: BTreeMap<u32, Stream>,
     last_opened: u32,
-    bytes: usize,
-    frames: usize,
+    buffers: ReadBuffers,
     most_frames: usize,
-    counts_frames_since: Option<Instant>,
+    /// The number of streams whose trailers have come.
+    trailers: usize,
+    /// The bytes that a client does not count.
+    maybe_read: usize,
 }
 
-#[derive(Debug)]
+/// Its offsets count the body's bytes, without padding.
+#[derive(Debug, Default)]
 struct Stream {
-    unread: usize,
-    frames: usize,
-    pins: Pins,
+    received: u64,
+    read: u64,
+    /// The sum of its WINDOW_UPDATEs.
+    announced: u64,
+    /// h2 announces padding as read at once.
+    padding: u64,
+    /// Each buffer with frames past `read`, and the offset at which the last of those ends.
+    runs: VecDeque<(BufferId, u64)>,
+    has_trailers: bool,
     is_receiving: bool,
     is_sending: bool,
 }
 
 impl UnreadBodies {
     pub(super) fn new(side: Side) -> Self {
-        let (streams, last_opened, bytes, frames, most_frames, counts_frames_since) =
+        let (bodiless, streams, last_opened, most_frames, trailers, maybe_read) =
             Default::default();
-        let (bodiless, position, most_pinned, surveyed_at) = Default::default();
-        Self {
-            side,
-            bodiless,
-            position,
-            most_pinned,
-            surveyed_at,
-            streams,
-            last_opened,
-            bytes,
-            frames,
-            most_frames,
-            counts_frames_since,
-        }
+        let buffers = ReadBuffers::new();
+        Self { side, bodiless, streams, last_opened, buffers, most_frames, trailers, maybe_read }
     }
 
     /// At least as many as are open.
@@ -91,47 +78,55 @@ impl UnreadBodies {
         self.streams.len().saturating_add(self.bodiless)
     }
 
-    pub(super) fn most_pinned(&self) -> MostPinned {
-        self.most_pinned
+    pub(super) fn bytes(&self) -> usize {
+        let slots = self.most_frames.saturating_sub(USUAL_SLOTS) * SLOT;
+        let streams = self.streams.len() * ENTRY + self.trailers * DECODED_BLOCK;
+        self.buffers.bytes().saturating_sub(self.maybe_read) + slots + streams
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        let slots = self.most_frames.saturating_sub(USUAL_SLOTS).saturating_mul(SLOT);
-        self.bytes.saturating_add(slots).saturating_add(self.streams.len() * ENTRY)
+    /// Comes before each read into `room`, when h2 has `carried` bytes of an unfinished frame.
+    #[inline]
+    pub(super) fn begin_read(&mut self, room: &mut ReadBufCursor<'_>, carried: usize) {
+        for run in self.buffers.begin_read(room, carried) {
+            self.change(run.stream, |stream, _| stream.read = stream.read.max(run.end));
+        }
+    }
+
+    #[inline]
+    pub(super) fn end_read(&mut self, room: &ReadBufCursor<'_>) {
+        self.buffers.end_read(room);
     }
 
     #[inline]
     pub(super) fn note_received(&mut self, header: Header) {
         let (id, is_server) = (header.stream(), matches!(self.side, Side::Server));
-        let start = self.position;
-        self.position += Header::LEN as u64 + u64::from(header.payload_len());
-        if self.position - self.surveyed_at > SURVEY_STEP {
-            self.survey();
+        match header.kind() {
+            HEADERS if is_server && id > self.last_opened => self.open(id, !header.ends_stream()),
+            RST_STREAM => self.change(id, |stream, _| stream.reset()),
+            kind if header.ends_stream() => self.change(id, |stream, _| {
+                stream.has_trailers |= kind == HEADERS;
+                stream.is_receiving = false;
+            }),
+            _ => {}
         }
-        let added = match header.kind() {
-            HEADERS if is_server && id > self.last_opened => {
-                return self.open(id, !header.ends_stream());
+    }
+
+    /// Records a DATA frame that has become whole.
+    pub(super) fn note_data(&mut self, header: Header, padding: u32) {
+        let (id, len) = (header.stream(), header.payload_len().saturating_sub(padding));
+        self.change(id, |stream, buffers| {
+            stream.padding += u64::from(padding);
+            // An empty frame keeps no buffer, and h2 takes only a hundred of them.
+            if len > 0 {
+                stream.received += u64::from(len);
+                let buffer = buffers.add_frame(id, stream.received);
+                match stream.runs.back_mut() {
+                    Some((last, end)) if *last == buffer => *end = stream.received,
+                    _ => stream.runs.push_back((buffer, stream.received)),
+                }
             }
-            // These are a request's trailers.
-            HEADERS if is_server => DECODED_BLOCK,
-            HEADERS => 0,
-            DATA => header.payload_len() as usize,
-            RST_STREAM => return self.change(id, Stream::reset),
-            _ => return,
-        };
-        if self.frames >= USUAL_SLOTS {
-            self.forget_old_frames();
-        }
-        self.position += SLOT as u64;
-        let end = self.position;
-        self.change(id, |stream| {
-            if is_server && header.kind() == DATA {
-                stream.pins.add(added, start, end);
-            }
-            stream.unread = stream.unread.saturating_add(added);
-            stream.frames += 1;
-            stream.is_receiving &= !header.ends_stream();
         });
+        self.most_frames = self.most_frames.max(self.buffers.frames());
     }
 
     #[inline]
@@ -139,66 +134,49 @@ impl UnreadBodies {
         let (id, is_server) = (header.stream(), matches!(self.side, Side::Server));
         match header.kind() {
             HEADERS if !is_server && id > self.last_opened => self.open(id, true),
-            RST_STREAM => self.change(id, Stream::reset),
+            RST_STREAM => self.change(id, |stream, _| stream.reset()),
             _ if header.ends_stream() && self.streams.contains_key(&id) => {
-                self.change(id, |stream| stream.is_sending = false);
+                self.change(id, |stream, _| stream.is_sending = false);
             }
             _ if header.ends_stream() => self.bodiless = self.bodiless.saturating_sub(1),
             _ => {}
         }
     }
 
-    pub(super) fn note_read(&mut self, id: u32, len: usize) {
-        self.change(id, |stream| {
-            let left = stream.unread.saturating_sub(len);
-            let frames_left =
-                (stream.frames as u64 * left as u64).checked_div(stream.unread as u64);
-            (stream.unread, stream.frames) = (left, frames_left.unwrap_or(0) as usize);
-            stream.pins.note_read(len);
+    pub(super) fn note_window_update(&mut self, id: u32, increment: u32) {
+        self.change(id, |stream, _| {
+            stream.announced += u64::from(increment);
+            stream.read = stream.read.max(stream.announced.saturating_sub(stream.padding));
         });
-    }
-
-    #[cold]
-    fn survey(&mut self) {
-        self.most_pinned = MostPinned::of(self.streams.values().map(|it| &it.pins), self.position);
-        self.surveyed_at = self.position;
-    }
-
-    fn forget_old_frames(&mut self) {
-        let Some(now) = LocalExecutor::current().map(|executor| executor.now()) else { return };
-        if now - *self.counts_frames_since.get_or_insert(now) >= SLOT_LIFETIME {
-            self.streams.values_mut().for_each(|stream| stream.frames = 0);
-            (self.frames, self.counts_frames_since) = (0, None);
-        }
     }
 
     fn open(&mut self, id: u32, is_receiving: bool) {
         self.last_opened = id;
         if is_receiving {
             let is_sending = matches!(self.side, Side::Server);
-            let pins = Pins::default();
-            self.streams
-                .insert(id, Stream { unread: 0, frames: 0, pins, is_receiving, is_sending });
+            self.streams.insert(id, Stream { is_receiving, is_sending, ..Stream::default() });
         } else {
             self.bodiless = self.bodiless.saturating_add(1);
         }
     }
 
-    fn change(&mut self, id: u32, change: impl FnOnce(&mut Stream)) {
+    fn change(&mut self, id: u32, change: impl FnOnce(&mut Stream, &mut ReadBuffers)) {
         let Some(stream) = self.streams.get_mut(&id) else { return };
-        let uncounted = match self.side {
-            Side::Server => 0,
-            Side::Client { stream_window } => stream_window as usize / 3,
-        };
-        self.bytes = self.bytes.saturating_sub(stream.unread.saturating_sub(uncounted));
-        self.frames -= stream.frames;
-        change(stream);
-        if stream.is_receiving || stream.is_sending {
-            self.bytes = self.bytes.saturating_add(stream.unread.saturating_sub(uncounted));
-            self.frames += stream.frames;
-            self.most_frames = self.most_frames.max(self.frames);
-        } else if self.streams.remove(&id).is_some_and(|it| it.pins.bytes() as u64 > SURVEY_STEP) {
-            self.survey();
+        self.maybe_read -= stream.maybe_read(self.side);
+        self.trailers -= usize::from(stream.has_trailers);
+        change(stream, &mut self.buffers);
+
+        let is_open = stream.is_receiving || stream.is_sending;
+        let read = if is_open { stream.read } else { stream.received };
+        while let Some(&(buffer, _)) = stream.runs.front().filter(|(_, end)| *end <= read) {
+            self.buffers.release(buffer, id, read);
+            stream.runs.pop_front();
+        }
+        if is_open {
+            self.maybe_read += stream.maybe_read(self.side);
+            self.trailers += usize::from(stream.has_trailers);
+        } else {
+            self.streams.remove(&id);
         }
     }
 }
@@ -206,5 +184,10 @@ impl UnreadBodies {
 impl Stream {
     fn reset(&mut self) {
         (self.is_receiving, self.is_sending) = (false, false);
+    }
+
+    fn maybe_read(&self, side: Side) -> usize {
+        let Side::Client { stream_window } = side else { return 0 };
+        self.received.saturating_sub(self.read).min(u64::from(stream_window / 3)) as usize
     }
 }

@@ -31,15 +31,12 @@ pub(super) struct Activity {
     /// How many HTTP/1 upgrades or CONNECTs have succeeded. In HTTP/2, hyper does not tell when
     /// their streams end.
     tunnels: Cell<usize>,
-    /// The number of [`BackedUp`]s.
-    backed_up: Cell<usize>,
 }
 
 impl Activity {
     pub(super) fn new(channel: Channel) -> Self {
-        let (input, in_flight, held, reported, bodies, has_changed, tunnels, backed_up) =
-            Default::default();
-        Self { channel, input, in_flight, held, reported, bodies, has_changed, tunnels, backed_up }
+        let (input, in_flight, held, reported, bodies, has_changed, tunnels) = Default::default();
+        Self { channel, input, in_flight, held, reported, bodies, has_changed, tunnels }
     }
 
     #[inline]
@@ -82,10 +79,6 @@ impl Activity {
 
     pub(super) fn tunnels(&self) -> usize {
         self.tunnels.get()
-    }
-
-    pub(super) fn backed_up(&self) -> usize {
-        self.backed_up.get()
     }
 
     /// Whether an HTTP/1 request is lost if the connection ends here.
@@ -209,15 +202,6 @@ impl InFlight {
         self.activity.tunnels.update(|count| count.saturating_add(1));
         self.activity.channel.recount_held_bytes();
     }
-
-    /// `None` if the request has no body.
-    #[inline]
-    pub(super) fn back_up(&self) -> Option<BackedUp> {
-        self.has_body.then(|| {
-            self.activity.backed_up.update(|count| count + 1);
-            BackedUp(Rc::clone(&self.activity))
-        })
-    }
 }
 
 impl Drop for InFlight {
@@ -226,15 +210,5 @@ impl Drop for InFlight {
         self.activity.in_flight.update(|count| count - 1);
         self.activity.held.update(|held| held.wrapping_sub(self.weight as usize));
         self.activity.has_changed.set(true);
-    }
-}
-
-/// Counts a response whose body waits to be asked for more. If it is made from the request's body,
-/// as an echo is, that goes unread meanwhile.
-pub(super) struct BackedUp(Rc<Activity>);
-
-impl Drop for BackedUp {
-    fn drop(&mut self) {
-        self.0.backed_up.update(|count| count - 1);
     }
 }

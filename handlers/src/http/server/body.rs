@@ -2,7 +2,6 @@
 //! own failure.
 
 use std::any::Any;
-
 use std::io::IoSlice;
 use std::mem;
 use std::pin::Pin;
@@ -12,7 +11,7 @@ use std::task::{Context, Poll, ready};
 use hyper::body::{Body, Buf, Bytes, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
-use super::activity::{BackedUp, InFlight};
+use super::activity::InFlight;
 use super::body_queue::{BodyQueue, Waiter};
 use crate::http::BoxError;
 
@@ -29,7 +28,6 @@ pin_project! {
         #[pin]
         inner: B,
         in_flight: InFlight,
-        backed_up: Option<BackedUp>,
         has_been_polled: bool,
         // How many bytes of the announced length are still to come.
         bytes_due: Option<u64>,
@@ -42,14 +40,7 @@ impl<B> ResponseBody<B> {
     /// If a `length` is given, the body fails when it turns out shorter or longer.
     #[inline]
     pub(super) fn new(inner: B, in_flight: InFlight, length: Option<u64>) -> Self {
-        Self {
-            inner,
-            backed_up: in_flight.back_up(),
-            in_flight,
-            has_been_polled: false,
-            bytes_due: length,
-            waiter: None,
-        }
+        Self { inner, in_flight, has_been_polled: false, bytes_due: length, waiter: None }
     }
 }
 
@@ -71,7 +62,6 @@ impl<B: Body<Error: Into<BoxError>> + 'static> Body for ResponseBody<B> {
             return Poll::Pending;
         }
 
-        let backed_up = this.backed_up.take();
         let frame = ready!(this.in_flight.poll_reporting_failure(|| {
             let frame = ready!(this.inner.poll_frame(cx)).transpose().map_err(Into::into)?;
             if let Some(due) = this.bytes_due {
@@ -79,7 +69,7 @@ impl<B: Body<Error: Into<BoxError>> + 'static> Body for ResponseBody<B> {
             }
             Poll::Ready(Ok(frame))
         }))?;
-        *this.backed_up = backed_up.or_else(|| this.in_flight.back_up());
+
         let piece = |inner| {
             let in_flight = this.in_flight.with_weight(weight_of(&inner));
             let mut is_awaited = in_flight.review_held_bytes() >= READ_AHEAD;

@@ -176,17 +176,13 @@ impl Driver {
     #[inline]
     pub(super) fn held_bytes(&self) -> usize {
         let input = if self.has_ended() { 0 } else { self.latest_poll.held_input() };
-        let streams = if self.is_http2() { self.hidden_in_streams() } else { 0 };
-        input.saturating_add(streams).saturating_add(self.activity.report_held_bytes())
+        let tunnels = if self.is_http2() { self.held_by_tunnels() } else { 0 };
+        input.saturating_add(tunnels).saturating_add(self.activity.report_held_bytes())
     }
 
-    /// Bounds for what hyper hides: the send buffers of tunnels, and the buffers that unread frames
-    /// pin. Nothing tells whether a service has read a small frame, and most do so at once. So those
-    /// buffers count only for as many streams as have a response that the peer holds up.
-    fn hidden_in_streams(&self) -> usize {
-        let tunnels = self.activity.tunnels().min(self.latest_poll.open_streams());
-        let pinned = self.latest_poll.pinned_by(self.activity.backed_up());
-        tunnels.saturating_mul(SEND_BUFFER).saturating_add(pinned)
+    /// A bound for the send buffers of tunnels, which hyper hides.
+    fn held_by_tunnels(&self) -> usize {
+        self.activity.tunnels().min(self.latest_poll.open_streams()).saturating_mul(SEND_BUFFER)
     }
 
     /// Whether the connection can go no further without input.

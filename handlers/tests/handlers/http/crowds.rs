@@ -19,6 +19,8 @@ nioxide_test_support::on_each_backend!(
     what_hyper_holds_for_a_rough_client_is_counted,
     uploads_stop_counting_when_their_streams_close,
     small_frames_that_are_read_count_nothing_of_what_came_between_them,
+    a_long_stream_of_short_messages_counts_only_if_it_is_not_read,
+    a_tunnel_that_is_not_read_counts_what_its_frames_pin,
     tunnels_count_their_send_buffers_until_they_close,
     a_crowd_that_does_not_read_stays_within_the_budget,
     a_crowd_that_comes_all_at_once_is_shed_as_it_comes,
@@ -96,10 +98,19 @@ fn unread_downloads() -> Vec<u8> {
     streams(200).flat_map(|it| get2(it, "/1000/16384")).collect()
 }
 
-/// Each byte of its body comes with enough of an unknown frame to fill a read buffer.
+/// Each byte of the body comes with enough of an unknown frame to fill a read buffer.
+fn sparse_frames() -> Vec<u8> {
+    [frame(DATA, 0, 1, b"x"), frame(0xff, 0, 0, &[0; 8 * KIB])].concat().repeat(300)
+}
+
 fn sparse_upload(path: &str) -> Vec<u8> {
-    let byte = [frame(DATA, 0, 1, b"x"), frame(0xff, 0, 0, &[0; 8 * KIB])].concat();
-    [post2(1, path, 0), byte.repeat(300)].concat()
+    [post2(1, path, 0), sparse_frames()].concat()
+}
+
+/// Padding opens the window again, though nothing has been read.
+fn padded_upload() -> Vec<u8> {
+    let byte = frame(DATA, 0x08, 1, &[&[255, b'x'][..], &[0; 255]].concat());
+    [post2(1, "/never", 0), byte.repeat(3000)].concat()
 }
 
 fn what_hyper_holds_for_a_rough_client_is_counted(backend: Backend) {
@@ -117,6 +128,8 @@ fn what_hyper_holds_for_a_rough_client_is_counted(backend: Backend) {
             4 * MIB,
         ),
         ("small frames far apart", sparse_upload("/1000/16384"), 300 * 8 * KIB),
+        ("small frames that no service reads", sparse_upload("/never"), 300 * 8 * KIB),
+        ("small frames with padding", padded_upload(), 3000 * 256),
         ("part of a head", frame(HEADERS, 0, 1, &fields), 64 * KIB),
         ("HTTP/1", format!("GET / HTTP/1.1\r\nx: {}", "x".repeat(300 * KIB)).into(), 300 * KIB),
     ] {
@@ -158,16 +171,48 @@ fn small_frames_that_are_read_count_nothing_of_what_came_between_them(backend: B
     assert!(comes_true(|| counted(&site.group) < 256 * KIB), "{}", counted(&site.group));
 }
 
+fn a_long_stream_of_short_messages_counts_only_if_it_is_not_read(backend: Backend) {
+    const MESSAGES: usize = 2000;
+    let counted_for = |path| {
+        let site = Site::serving(backend, 512 * MIB, async |request: Request<Incoming>| {
+            if request.uri().path() == "/never" {
+                pending::<()>().await;
+            }
+            Ok(Response::new(length_of(request.into_body()).await.to_string()))
+        });
+        let client = site.send(&post2(1, path, 0));
+        client.set_nodelay(true).unwrap();
+        for _ in 0..MESSAGES / 20 {
+            site.send_on(&client, &frame(DATA, 0, 1, &[b'x'; 30]).repeat(20));
+        }
+        counted(&site.group)
+    };
+    let (read, unread) = (counted_for("/"), counted_for("/never"));
+    assert!(read < MESSAGES * 128 && unread > MESSAGES * 384, "{read} and {unread}");
+}
+
+async fn unread_tunnel(request: Request<Incoming>) -> Result<Response<String>> {
+    HyperExecutor.execute(async {
+        let _tunnel = hyper::upgrade::on(request).await;
+        pending::<()>().await;
+    });
+    Ok(Response::new(String::new()))
+}
+
+fn connect(stream: u32) -> Vec<u8> {
+    frame(HEADERS, 0x04, stream, b"\x02\x07CONNECT\x01\x03x:1")
+}
+
+fn a_tunnel_that_is_not_read_counts_what_its_frames_pin(backend: Backend) {
+    let site = Site::serving(backend, 512 * MIB, unread_tunnel);
+    let client = site.send(&connect(1));
+    site.send_on(&client, &sparse_frames());
+    eventually(|| counted(&site.group) >= 300 * 8 * KIB);
+}
+
 fn tunnels_count_their_send_buffers_until_they_close(backend: Backend) {
     const SEND_BUFFER: usize = 128 * KIB;
-    let site = Site::serving(backend, 512 * MIB, async |request| {
-        HyperExecutor.execute(async {
-            let _tunnel = hyper::upgrade::on(request).await;
-            pending::<()>().await;
-        });
-        Ok(Response::new(String::new()))
-    });
-    let connect = |stream| frame(HEADERS, 0x04, stream, b"\x02\x07CONNECT\x01\x03x:1");
+    let site = Site::serving(backend, 512 * MIB, unread_tunnel);
     let client = site.send(&streams(10).flat_map(connect).collect::<Vec<_>>());
     eventually(|| counted(&site.group) / SEND_BUFFER == 10);
     let resets = streams(7).flat_map(|it| frame(RST_STREAM, 0, it, &[0, 0, 0, 8]));
