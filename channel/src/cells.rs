@@ -71,7 +71,13 @@ impl<T> Queue<T> {
         item
     }
 
+    #[inline]
     pub(crate) fn sum(&self, size: impl Fn(&T) -> usize) -> usize {
+        if self.is_empty() { 0 } else { self.sum_items(size) }
+    }
+
+    #[cold]
+    fn sum_items(&self, size: impl Fn(&T) -> usize) -> usize {
         let items = self.0.take();
         let sum = items.iter().flat_map(|items| items.iter()).map(size).sum();
         self.0.set(items);

@@ -84,7 +84,7 @@ pub use nioxide_event_loop::seam::{Address, UnixAddress};
 pub use nioxide_event_loop::{
     self as event_loop, Backend, Error, ErrorKind, EventExecutor, EventExecutorGroup, EventLoop,
     EventLoopGroup, EventLoopGroupHandle, EventLoopHandle, IoEventLoopGroup, NioEventLoopGroup,
-    PooledBuffer, PromiseFuture, Result, pooled_copy,
+    PooledBuffer, PromiseFuture, Result, pooled_copy, pooled_map,
 };
 
 pub use self::address::Remote;

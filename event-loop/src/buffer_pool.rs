@@ -61,6 +61,26 @@ pub fn pooled_copy(bytes: &[u8]) -> Bytes {
     pooled_concat(&[bytes], bytes.len())
 }
 
+/// [`pooled_copy`] that changes the bytes on their way, in one pass: `convert` gets `bytes`, and as many
+/// to overwrite. Until then those hold parts of earlier messages.
+///
+/// # Panics
+///
+/// If `convert` makes a pooled copy itself.
+#[inline(always)]
+pub fn pooled_map(bytes: &[u8], convert: impl FnOnce(&[u8], &mut [u8])) -> Bytes {
+    let (len, class) = (bytes.len(), copy_class(bytes.len()));
+    if len > 0
+        && class < COPY_CLASSES
+        && let Some(pool) = context::get::<CopyPool>()
+    {
+        return pool.0.borrow_mut()[class].build(len, |block| convert(bytes, block));
+    }
+    let mut unpooled = vec![0; len];
+    convert(bytes, &mut unpooled);
+    unpooled.into()
+}
+
 /// [`pooled_copy`] of several slices, whose lengths add up to `len`.
 #[inline]
 pub fn pooled_concat(slices: &[impl Deref<Target = [u8]>], len: usize) -> Bytes {

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::{fmt, io, mem};
+use std::{fmt, io, mem, ptr};
 
 use bytes::buf::UninitSlice;
 use bytes::{BufMut, Bytes, BytesMut};
@@ -40,11 +40,18 @@ pub struct EncodeBuffer {
 impl EncodeBuffer {
     /// Appends a copy of `bytes`.
     #[inline(always)]
+    #[expect(unsafe_code, reason = "`extend_from_slice` is often left a call, of 20 instructions")]
     pub fn put_slice(&mut self, bytes: &[u8]) {
-        if self.tail.capacity() - self.tail.len() < bytes.len() {
+        let len = self.tail.len();
+        let Some(room) = self.tail.spare_capacity_mut().get_mut(..bytes.len()) else {
             return self.put_across_blocks(bytes);
+        };
+        // SAFETY: `room` is as long as `bytes`, follows the tail's content, and is borrowed exclusively.
+        // The copy initializes all of it.
+        unsafe {
+            ptr::copy_nonoverlapping(bytes.as_ptr(), room.as_mut_ptr().cast(), bytes.len());
+            self.tail.set_len(len + bytes.len());
         }
-        self.tail.extend_from_slice(bytes);
     }
 
     /// Appends `bytes`, without a copy unless they are few, or under 128 KiB behind a long backlog.

@@ -105,7 +105,7 @@ pub use nioxide_executor_core::{
 pub use self::backend::Backend;
 pub use self::budget::Reservation;
 pub use self::buffer_pool::pooled_buffer::PooledBuffer;
-pub use self::buffer_pool::pooled_copy;
+pub use self::buffer_pool::{pooled_copy, pooled_map};
 pub use self::encode_buffer::EncodeBuffer;
 pub use self::event_loop::{EventLoop, EventLoopHandle};
 pub use self::group::{

@@ -272,6 +272,17 @@ impl Window<'_> {
         self.unsent.set(unsent);
         Ok(unsent)
     }
+
+    /// [`append`](Self::append), for an `encode` that may decline by returning false.
+    #[inline(always)]
+    pub(crate) fn try_append(
+        mut self,
+        encode: impl FnOnce(&mut EncodeBuffer) -> bool,
+    ) -> Option<usize> {
+        let unsent = self.unsent.get() + self.buffer.try_encode(encode)?;
+        self.unsent.set(unsent);
+        Some(unsent)
+    }
 }
 
 /// The fast path.

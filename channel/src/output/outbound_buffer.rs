@@ -72,6 +72,22 @@ impl OutboundBuffer {
         Ok(self.queue.len() - before)
     }
 
+    /// [`encode`](Self::encode), for one that may decline by returning false.
+    #[inline(always)]
+    pub(super) fn try_encode(
+        &mut self,
+        encode: impl FnOnce(&mut EncodeBuffer) -> bool,
+    ) -> Option<usize> {
+        let before = self.queue.len();
+        if encode(&mut self.queue) {
+            return Some(self.queue.len() - before);
+        }
+        if self.queue.len() > before {
+            self.queue.truncate(before);
+        }
+        None
+    }
+
     #[inline]
     pub(super) fn end_write(
         &mut self,

@@ -12,7 +12,7 @@ use super::{ChannelPipeline, Encoder, Notice, Operation, Stage};
 use crate::datagram::Datagram;
 use crate::handle::{Anchor, Kind, own_failure};
 use crate::message::{MessageType, default_size_hint};
-use crate::output::{ChannelPromise, EncodeBuffer, Window};
+use crate::output::{ChannelPromise, Window};
 use crate::state::Phase;
 
 /// What a message in a mailbox counts besides its size, so that empty ones are bounded too.
@@ -105,14 +105,15 @@ impl ChannelPipeline {
         is_held
     }
 
-    /// Makes what a [`Window`] needs, for the first reply of a burst. Returns whether it has.
-    pub(super) fn open_window(&self) -> bool {
+    /// Makes a [`Window`] for the first reply of a burst, if there can be one.
+    #[inline(never)]
+    pub(super) fn open_window(&self) -> Option<Window<'_>> {
         let output = self.output();
-        let may_open = output.is_empty() && self.is_on_fast_path(0) && self.will_send_after_burst();
-        if may_open {
-            output.open_window(self.resources().spare_buffers());
+        if !(output.is_empty() && self.is_on_fast_path(0) && self.will_send_after_burst()) {
+            return None;
         }
-        may_open
+        output.open_window(self.resources().spare_buffers());
+        output.window()
     }
 
     /// Lets an encoder append to the outbound buffer.
@@ -134,14 +135,11 @@ impl ChannelPipeline {
         outcome
     }
 
-    /// A write and its flush, as nearly all replies of a burst but the first are made.
+    /// Ends a write and its flush, as nearly all replies of a burst but the first are made. `appended`
+    /// is what the [`Window`] has returned.
     #[inline(always)]
-    pub(super) fn encode_in_window(
-        &self,
-        window: Window,
-        encode: impl FnOnce(&mut EncodeBuffer) -> Result<()>,
-    ) -> FlushIs {
-        match window.append(encode) {
+    pub(super) fn end_write_in_window(&self, appended: Result<usize>) -> FlushIs {
+        match appended {
             Ok(pending) if self.is_on_fast_path(pending) => {
                 self.handle().flow().set_buffered(pending);
                 self.output().extend_held_flush(pending);

@@ -4,6 +4,7 @@ use std::any::{Any, type_name};
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::marker::PhantomData;
+use std::ops::ControlFlow;
 
 use bytes::Bytes;
 use nioxide_event_loop::Result;
@@ -48,6 +49,8 @@ pub(crate) trait Behaviour: Sized + 'static {
     const IS_CODEC: bool = false;
     /// Whether it has no callback but [`read`](Self::read).
     const IS_CLOSURE: bool = false;
+    /// See [`DuplexHandler::HAS_SHORTCUTS`].
+    const HAS_SHORTCUTS: bool = false;
     /// Whether it runs transfers, and so gets those and edits as operations.
     const IS_GATE: bool = false;
     /// Whether the kernel may send a file past it.
@@ -81,6 +84,18 @@ pub(crate) trait Behaviour: Sized + 'static {
 
     fn write(&mut self, _: &mut ContextOf<Self>, _: Self::Write, _: ChannelPromise) -> Result<()> {
         unreachable!("only a stage that takes writes is linked for writes")
+    }
+
+    fn shortcut_read(&mut self, message: Self::In) -> ControlFlow<Self::Next, Self::In> {
+        ControlFlow::Continue(message)
+    }
+
+    fn shortcut_read_complete(&mut self, _: &ChannelPipeline) -> bool {
+        false
+    }
+
+    fn shortcut_write(&mut self, _: &mut Self::Write, _: &mut EncodeBuffer) -> bool {
+        false
     }
 
     fn event(&mut self, ctx: &mut ContextOf<Self>, event: Event) -> Result<()> {
@@ -280,9 +295,25 @@ impl<H: OutboundHandler> Behaviour for AsOutbound<H> {
 pub(crate) struct AsDuplex<H>(pub(crate) H);
 
 impl<H: DuplexHandler> Behaviour for AsDuplex<H> {
+    const HAS_SHORTCUTS: bool = H::HAS_SHORTCUTS;
     call_lifetime_callbacks!();
     call_inbound_callbacks!();
     call_outbound_callbacks!();
+
+    #[inline(always)]
+    fn shortcut_read(&mut self, message: H::In) -> ControlFlow<H::Next, H::In> {
+        self.0.shortcut_read(message)
+    }
+
+    #[inline(always)]
+    fn shortcut_read_complete(&mut self, _: &ChannelPipeline) -> bool {
+        self.0.shortcut_read_complete()
+    }
+
+    #[inline(always)]
+    fn shortcut_write(&mut self, message: &mut H::Write, output: &mut EncodeBuffer) -> bool {
+        self.0.shortcut_write(message, output)
+    }
 }
 
 /// A closure that reads. `WRITES` is off for one that cannot write, so that it fits any edit.

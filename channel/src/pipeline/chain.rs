@@ -122,7 +122,7 @@ impl Chain {
     }
 
     pub(crate) fn held_bytes(&self) -> usize {
-        self.stages().fold(0, |sum, stage| stage.held_bytes().saturating_add(sum))
+        self.first.get().map_or(0, |stage| stage.held_bytes_from_here_on())
     }
 
     /// Whether a decoder has part of a message, and waits for the rest.

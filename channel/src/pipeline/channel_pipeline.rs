@@ -3,7 +3,7 @@
 //! Everywhere, state changes first and user code runs after, with nothing borrowed.
 
 use std::any::{Any, type_name};
-use std::cell::{Cell, OnceCell, Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::{Rc, Weak};
 
@@ -13,6 +13,7 @@ use nioxide_event_loop::{Error, ErrorKind, Result};
 use super::chain::Listeners;
 use super::edit::{EditState, Edits};
 use super::{Chain, Event, Head, Holds, LoopResources, Notice, Operation, Stages, names};
+use crate::cells::Link;
 use crate::handle::{Anchor, Channel, ChannelFuture, CloseReason, is_about_input};
 use crate::input::Input;
 use crate::output::{ChannelPromise, Output};
@@ -31,13 +32,8 @@ pub(crate) struct ChannelPipeline {
     holds: Holds,
     caller: Cell<Caller>,
     has_panicked: Cell<bool>,
-    rare: OnceCell<Box<Rare>>,
-}
-
-/// What most pipelines never need.
-#[derive(Default)]
-struct Rare {
-    edits: EditState,
+    /// While the pipeline is being edited.
+    edits: Link<EditState>,
     /// A failure that will close the stream, and is on its way to the handlers in a task.
     postponed_error: Cell<Option<Error>>,
 }
@@ -72,7 +68,8 @@ impl ChannelPipeline {
 
             caller: Cell::new(Caller::Loop),
             has_panicked: Cell::new(false),
-            rare: OnceCell::new(),
+            edits: Link::default(),
+            postponed_error: Cell::new(None),
         }
     }
 
@@ -140,11 +137,7 @@ impl ChannelPipeline {
     }
 
     pub(crate) fn edits(&self) -> Edits<'_> {
-        Edits::new(self, &self.rare().edits)
-    }
-
-    fn rare(&self) -> &Rare {
-        self.rare.get_or_init(Box::default)
+        Edits::new(self, &self.edits)
     }
 
     /// Whether a stage may pass on its next message.
@@ -231,9 +224,8 @@ impl ChannelPipeline {
     /// or a close that overtook it would hide a gap in the stream.
     #[inline]
     pub(crate) fn postponed_error(&self) -> Option<Error> {
-        let postponed = &self.rare.get()?.postponed_error;
-        let error = postponed.take()?;
-        postponed.set(Some(error.clone()));
+        let error = self.postponed_error.take()?;
+        self.postponed_error.set(Some(error.clone()));
         Some(error)
     }
 
@@ -287,11 +279,11 @@ impl ChannelPipeline {
     fn postpone(&self, event: Event) {
         let Event::Error(error) = &event else { return self.defer(|this| this.fire(event)) };
         if self.handle.is_stream() && self.settings().close_on_error {
-            let postponed = &self.rare().postponed_error;
+            let postponed = &self.postponed_error;
             postponed.set(postponed.take().or(Some(error.clone())));
         }
         self.defer(|this| {
-            this.rare().postponed_error.take();
+            this.postponed_error.take();
             this.fire(event);
         });
     }
@@ -401,7 +393,7 @@ impl ChannelPipeline {
         }
         self.chain.clear();
         self.enter(|| self.head().outlet().release());
-        self.enter(|| self.rare.get().map(|it| it.edits.abandon()));
+        self.enter(|| self.edits.get().map(|it| it.abandon()));
         self.drop_stages(stages);
     }
 

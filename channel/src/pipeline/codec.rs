@@ -275,6 +275,13 @@ macro_rules! decoding {
         }
 
         #[inline(always)]
+        fn shortcut_read_complete(&mut self, pipeline: &ChannelPipeline) -> bool {
+            let is_automatic = pipeline.input().is_automatic();
+            self.1.has_produced &= !is_automatic;
+            is_automatic
+        }
+
+        #[inline(always)]
         fn pull(
             &mut self,
             pipeline: &ChannelPipeline,

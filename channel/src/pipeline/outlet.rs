@@ -19,7 +19,7 @@ pub(crate) struct Outlet<T> {
 }
 
 impl<T: 'static> Outlet<T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn deliver(&self, pipeline: &ChannelPipeline, message: T) {
         match self.next.get() {
             Some(stage) => stage.read(pipeline, message),

@@ -103,11 +103,26 @@ impl<Next: 'static, Out: 'static> Place<Next, Out> {
             if let Some(item) = first {
                 self.deliver(pipeline, item);
             }
-            while self.outlet.is_holding() && pipeline.may_deliver() {
-                self.deliver_held(pipeline);
-                pipeline.count_deliveries(1);
-            }
+            self.deliver_until_paused(pipeline);
         });
+    }
+
+    /// [`pump`](Self::pump) for a `first` that is a message, while it is not pumping. In a closure, a
+    /// large message would be copied twice.
+    #[inline(always)]
+    pub(super) fn pump_after(&self, pipeline: &ChannelPipeline, first: Next) {
+        self.base.set_pumping(true);
+        self.outlet.deliver(pipeline, first);
+        self.deliver_until_paused(pipeline);
+        self.base.set_pumping(false);
+    }
+
+    #[inline(always)]
+    fn deliver_until_paused(&self, pipeline: &ChannelPipeline) {
+        while self.outlet.is_holding() && pipeline.may_deliver() {
+            self.deliver_held(pipeline);
+            pipeline.count_deliveries(1);
+        }
     }
 
     /// Delivers what is held in spite of a pause, for a stage that has nobody to leave it to.

@@ -4,7 +4,6 @@ use std::any::Any;
 use std::cell::Cell;
 use std::rc::{Rc, Weak};
 
-use nioxide_event_loop::executor::registry::Registry;
 use smallvec::SmallVec;
 
 use super::chain::Listeners;
@@ -12,7 +11,7 @@ use super::event::KeptEvents;
 use super::frames::Frames;
 use super::offload::Offloads;
 use super::outlet::Source;
-use super::tasks::Running;
+use super::tasks::Tasks;
 use super::{AnyOutlet, ChannelPipeline, Event, Exchange, Operation};
 use crate::cells::{Link, Rarely};
 use crate::handle::StageId;
@@ -43,8 +42,8 @@ pub(crate) trait Stage {
     fn resume(&self, pipeline: &ChannelPipeline) -> bool;
     /// Whether messages or an EOF wait in it.
     fn holds_input(&self) -> bool;
-    /// The memory of the input that waits in it. A handler that is running counts nothing.
-    fn held_bytes(&self) -> usize;
+    /// The memory of the input that waits in it and in the stages after it.
+    fn held_bytes_from_here_on(&self) -> usize;
     /// `Idle` if its handler is running.
     fn exchange(&self) -> Exchange;
     /// Hands a decoder's unread bytes to `successor`.
@@ -135,13 +134,18 @@ pub(crate) struct StageBase {
 pub(super) struct Rare {
     pub(super) name: Option<Rc<str>>,
     /// The pending timers and futures of its handler.
-    pub(super) tasks: Registry<Running>,
+    pub(super) tasks: Tasks,
     /// The channel's blocking work, if this stage has added to it and any is unfinished.
     pub(super) offloads: Weak<Offloads>,
-    /// Where a removed stage leaves the messages it had yet to pass on.
-    pub(super) output_successor: Option<Source>,
-    /// Where a removed decoder leaves its unread bytes.
-    pub(super) input_successor: Option<Source>,
+    /// Once it has been removed.
+    pub(super) successors: Option<Box<Successors>>,
+}
+
+pub(super) struct Successors {
+    /// Where a stage leaves the messages it had yet to pass on.
+    pub(super) output: Option<Source>,
+    /// Where a decoder leaves its unread bytes.
+    pub(super) input: Option<Source>,
 }
 
 impl StageBase {
@@ -177,6 +181,10 @@ impl StageBase {
         outcome
     }
 
+    pub(super) fn set_pumping(&self, is_pumping: bool) {
+        self.is_pumping.set(is_pumping);
+    }
+
     pub(super) fn is_pumping(&self) -> bool {
         self.is_pumping.get()
     }
@@ -186,16 +194,16 @@ impl StageBase {
     }
 
     pub(super) fn output_successor(&self) -> Option<Source> {
-        self.rare.look(|rare| rare.output_successor.clone())
+        self.rare.look(|rare| rare.successors.as_ref()?.output.clone())
     }
 
     pub(super) fn input_successor(&self) -> Option<Source> {
-        self.rare.look(|rare| rare.input_successor.clone())
+        self.rare.look(|rare| rare.successors.as_ref()?.input.clone())
     }
 
     pub(super) fn cancel_tasks(&self, pipeline: &ChannelPipeline) {
         if let Some(tasks) = self.rare.look(|rare| Some(std::mem::take(&mut rare.tasks))) {
-            tasks.into_values().for_each(|task| task.cancel(pipeline.executor()));
+            tasks.cancel_all(pipeline.executor());
         }
     }
 

@@ -8,7 +8,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use nioxide_event_loop::Result;
-use nioxide_event_loop::executor::registry::Key;
+use nioxide_event_loop::executor::registry::{Key, Registry};
 use nioxide_event_loop::executor::{HandlerName, LocalExecutor, LocalJoinHandle, TimerId};
 
 use super::attribution::on_behalf_of;
@@ -37,7 +37,7 @@ pub(super) enum Purpose {
 pub struct HandlerTask {
     head: Weak<dyn Head>,
     stage: StageId,
-    key: Key,
+    key: TaskKey,
 }
 
 impl HandlerTask {
@@ -139,13 +139,57 @@ pub(crate) fn call_handler<H: 'static, Next: 'static, Out: 'static>(
     true
 }
 
-pub(super) enum Running {
+/// The pending tasks of one handler. Most have a single timer, which takes no allocation here.
+#[derive(Default)]
+pub(super) struct Tasks {
+    first: Option<Running>,
+    /// Counts the tasks that have been `first`.
+    generation: u32,
+    others: Option<Box<Registry<Running>>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum TaskKey {
+    First { generation: u32 },
+    Other(Key),
+}
+
+impl Tasks {
+    /// The key of the task that is inserted next.
+    fn next_key(&mut self) -> TaskKey {
+        match self.first {
+            None => TaskKey::First { generation: self.generation.wrapping_add(1) },
+            Some(_) => TaskKey::Other(self.others.get_or_insert_default().next_key()),
+        }
+    }
+
+    fn insert(&mut self, task: Running) {
+        match self.first {
+            None => (self.first, self.generation) = (Some(task), self.generation.wrapping_add(1)),
+            Some(_) => _ = self.others.get_or_insert_default().insert(task),
+        }
+    }
+
+    fn remove(&mut self, key: TaskKey) -> Option<Running> {
+        match key {
+            TaskKey::First { generation } => self.first.take_if(|_| generation == self.generation),
+            TaskKey::Other(key) => self.others.as_mut()?.remove(key),
+        }
+    }
+
+    pub(super) fn cancel_all(self, executor: &LocalExecutor) {
+        let others = self.others.into_iter().flat_map(|it| it.into_values());
+        self.first.into_iter().chain(others).for_each(|task| task.cancel(executor));
+    }
+}
+
+enum Running {
     Timer(TimerId),
     Future(LocalJoinHandle<()>),
 }
 
 impl Running {
-    pub(super) fn cancel(self, executor: &LocalExecutor) {
+    fn cancel(self, executor: &LocalExecutor) {
         match self {
             Self::Timer(timer) => _ = executor.cancel_timer(timer),
             Self::Future(future) => _ = future.cancel(),

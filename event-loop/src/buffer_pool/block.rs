@@ -3,8 +3,8 @@
 //! The safe way is to turn the `Bytes` into a `BytesMut` and back for each message, which
 //! doubles the instructions of a small copy.
 
-use std::ptr;
 use std::sync::atomic::{Ordering, fence};
+use std::{ptr, slice};
 
 use bytes::{Buf, Bytes};
 
@@ -71,6 +71,17 @@ impl FreeBlock<'_> {
             ptr::copy_nonoverlapping(bytes.as_ptr(), self.block.start.add(self.len), bytes.len());
         }
         self.len += bytes.len();
+    }
+
+    /// The next `len` bytes, as the last message has left them. Panics unless they fit.
+    #[inline(always)]
+    pub(super) fn extend(&mut self, len: usize) -> &mut [u8] {
+        assert!(len <= self.block.whole.len() - self.len);
+        let start = self.block.start.wrapping_add(self.len);
+        self.len += len;
+        // SAFETY: they are within the block, all of which was initialized when it was made. As in
+        // `append`, nothing else refers to them while it is borrowed.
+        unsafe { slice::from_raw_parts_mut(start, len) }
     }
 
     #[inline(always)]

@@ -55,6 +55,23 @@ impl CopyClass {
         fill(self.claim_another(next), slices)
     }
 
+    /// Makes a message of the `len` bytes that `write` leaves in a block.
+    #[inline(always)]
+    pub(super) fn build(&mut self, len: usize, write: impl FnOnce(&mut [u8])) -> Bytes {
+        let mut block = match self.loans.get_mut(self.last).and_then(|it| it.block.claim()) {
+            Some(block) => block,
+            None => self.claim_next(),
+        };
+        write(block.extend(len));
+        block.into_message()
+    }
+
+    #[inline(never)]
+    fn claim_next(&mut self) -> FreeBlock<'_> {
+        self.loans_made = self.loans_made.wrapping_add(1);
+        self.claim_another(if self.last + 1 < self.loans.len() { self.last + 1 } else { 0 })
+    }
+
     #[cold]
     fn claim_another(&mut self, oldest: usize) -> FreeBlock<'_> {
         self.last = self.search_or_allocate(oldest);

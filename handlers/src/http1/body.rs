@@ -6,7 +6,7 @@ use nioxide_channel::bytes::Buf;
 
 use super::decoder::{Decoded, Refusal};
 use super::fields::{self, MAX_FIELDS};
-use super::head::{Framing, sharing};
+use super::head::Framing;
 use crate::Bytes;
 use crate::codec::Cutter;
 
@@ -156,7 +156,10 @@ fn ends_in_quotes(extensions: &[u8]) -> bool {
 fn parse_trailers(text: &[u8]) -> Result<HeaderMap, Refusal> {
     let mut fields = [httparse::EMPTY_HEADER; MAX_FIELDS];
     match httparse::parse_headers(text, &mut fields)? {
-        Status::Complete((_, fields)) => fields::collect(fields, sharing(text)),
+        Status::Complete((_, fields)) => {
+            let mut trailers = HeaderMap::new();
+            fields::fill(&mut trailers, fields, text).map(|()| trailers)
+        }
         Status::Partial => Err(Refusal::malformed("the trailers are malformed")),
     }
 }

@@ -1,7 +1,5 @@
 //! Meeting a request for a read while auto-read is off.
 
-use std::mem;
-
 use nioxide_channel::HandlerContext;
 
 /// What a stage has done with the input of one read burst.
@@ -27,9 +25,19 @@ impl Burst {
         &mut self,
         ctx: &mut HandlerContext<H, Next, Out>,
     ) {
-        let Self { has_kept, has_passed_on } = mem::take(self);
-        if has_kept && !has_passed_on {
+        if !self.try_end() {
+            *self = Self::default();
             ctx.read();
         }
+    }
+
+    /// [`end`](Self::end), unless that would read again.
+    #[inline]
+    pub(crate) fn try_end(&mut self) -> bool {
+        let is_met = self.has_passed_on || !self.has_kept;
+        if is_met {
+            *self = Self::default();
+        }
+        is_met
     }
 }

@@ -12,8 +12,9 @@ use super::burst::Burst;
 use super::decoder::{Decoded, Http1Decoder, fire_last};
 use super::head::{self, Asked, Framing, Responses};
 use super::message::Content;
+use super::spare::Recycled;
 use super::writing::{self, BodyWriter, Progress, misuse};
-use super::{DEFAULT_MAX_HEAD_LEN, Outgoing, Part, Request, Response, fields};
+use super::{DEFAULT_MAX_HEAD_LEN, Outgoing, Part, Request, Response};
 use crate::timeout::Patience;
 use crate::{Bytes, Error, ErrorKind, Result};
 
@@ -105,6 +106,7 @@ impl DuplexHandler for Http1ClientStage {
     type Write = Outgoing<Request>;
     type Out = Bytes;
     const IGNORES_FLUSH_AND_READ: bool = true;
+    const HAS_SHORTCUTS: bool = true;
 
     fn handler_added(&mut self, ctx: &mut Context) -> Result<()> {
         self.sample(ctx).inspect_err(|error| ctx.abort_with(error.clone()))
@@ -115,11 +117,11 @@ impl DuplexHandler for Http1ClientStage {
             Decoded::Head(response, facts) if facts.switches => {
                 self.connection = Connection::Switched { _pause: ctx.pause_reading() };
                 self.unanswered -= 1;
-                ctx.fire_channel_read(Part::Whole(response));
+                ctx.fire_channel_read(Part::Whole(response.unbox()));
             }
             Decoded::Head(response, _) if response.status().is_informational() => {
                 self.burst.note_kept();
-                ctx.fire_user_event(Box::new(Interim(response)));
+                ctx.fire_user_event(Box::new(Interim(response.unbox())));
                 return Ok(());
             }
             Decoded::Head(response, facts) => {
@@ -127,9 +129,9 @@ impl DuplexHandler for Http1ClientStage {
                     self.connection = Connection::Ending;
                 }
                 if facts.has_body() {
-                    ctx.fire_channel_read(Part::Head(response));
+                    ctx.fire_channel_read(Part::Head(response.unbox()));
                 } else {
-                    ctx.fire_channel_read(Part::Whole(response));
+                    ctx.fire_channel_read(Part::Whole(response.unbox()));
                     self.end_response(ctx);
                 }
             }
@@ -142,6 +144,12 @@ impl DuplexHandler for Http1ClientStage {
         }
         self.burst.note_passed_on();
         Ok(())
+    }
+
+    #[inline]
+    fn shortcut_read_complete(&mut self) -> bool {
+        self.patience.note_progress();
+        self.burst.try_end()
     }
 
     fn channel_read_complete(&mut self, ctx: &mut Context) -> Result<()> {
@@ -237,14 +245,9 @@ impl Http1ClientStage {
             promise,
         )?;
 
-        let asked = match *request.method() {
-            Method::HEAD => Asked::Head,
-            Method::CONNECT => Asked::Connect,
-            _ if announced.asks_for_upgrade() => Asked::Upgrade,
-            _ => Asked::Usual,
-        };
+        let asked = Asked::by(&request, announced.asks_for_upgrade());
         let is_last = head::is_last(&announced, request.version());
-        if is_last || matches!(asked, Asked::Connect | Asked::Upgrade) {
+        if is_last || asked.may_switch() {
             self.connection = Connection::Awaiting;
         }
         if self.unanswered == 0 {
@@ -253,7 +256,7 @@ impl Http1ClientStage {
         self.responses.expect(asked, is_last);
         self.unanswered += 1;
         self.body = (progress == Progress::GoesOn).then_some(body);
-        fields::recycle(request.headers_mut());
+        request.recycle_fields();
         Ok(())
     }
 

@@ -3,31 +3,36 @@
 use std::cell::RefCell;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use nioxide_channel::PooledBuffer;
-
 /// `httpdate` panics past the year 9999.
 const LATEST: u64 = 253_402_300_799;
+const LINE_LEN: usize = "date: Thu, 01 Jan 1970 00:00:00 GMT\r\n".len();
 
 /// The line, and the second for which it holds.
 struct Cached {
-    line: Vec<u8>,
+    line: [u8; LINE_LEN],
     from: SystemTime,
     until: SystemTime,
 }
 
-#[inline]
-pub(super) fn write_line(output: &mut PooledBuffer) {
-    thread_local! {
-        static CACHED: RefCell<Cached> =
-            const { RefCell::new(Cached { line: Vec::new(), from: UNIX_EPOCH, until: UNIX_EPOCH }) };
-    }
+thread_local! {
+    static CACHED: RefCell<Cached> =
+        const { RefCell::new(Cached { line: [0; LINE_LEN], from: UNIX_EPOCH, until: UNIX_EPOCH }) };
+}
+
+/// Reads the clock.
+pub(super) fn refresh() {
     let now = SystemTime::now();
     CACHED.with_borrow_mut(|cached| {
         if !(cached.from..cached.until).contains(&now) {
             cached.renew(now);
         }
-        output.extend_from_slice(&cached.line);
     });
+}
+
+/// The field as of the thread's last [`refresh`].
+#[inline(always)]
+pub(super) fn line() -> [u8; LINE_LEN] {
+    CACHED.with_borrow(|cached| cached.line)
 }
 
 impl Cached {
@@ -38,7 +43,6 @@ impl Cached {
         let seconds = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().min(LATEST);
         self.from = UNIX_EPOCH + Duration::from_secs(seconds);
         self.until = self.from + Duration::from_secs(1);
-        self.line.clear();
-        _ = write!(self.line, "date: {}\r\n", httpdate::HttpDate::from(self.from));
+        _ = write!(&mut self.line[..], "date: {}\r\n", httpdate::HttpDate::from(self.from));
     }
 }

@@ -11,7 +11,7 @@ use crate::{Bytes, Error, ErrorKind, Result};
 
 /// What the decoder passes to the server's or the client's stage.
 pub(crate) enum Decoded<M> {
-    Head(M, Facts),
+    Head(Box<M>, Facts),
     Data(Bytes),
     /// The end of a body, with any last bytes of it and any trailers.
     Last(Bytes, Option<Box<HeaderMap>>),
@@ -84,14 +84,19 @@ struct Search {
 impl Search {
     /// The parser starts over each time. To keep that linear it runs only once the head may be whole,
     /// or has doubled.
+    #[inline(always)]
     fn is_worth_parsing(&mut self, head: &[u8]) -> bool {
-        let news = &head[self.searched.saturating_sub(2)..];
-        let ends_head = |lf: usize| matches!(news[lf + 1..], [b'\n', ..] | [b'\r', b'\n', ..]);
-        let is_worth =
-            head.len() >= 2 * self.parsed || memchr::memchr_iter(b'\n', news).any(ends_head);
+        let is_worth = head.len() >= 2 * self.parsed || self.finds_end(head);
         *self =
             Self { searched: head.len(), parsed: if is_worth { head.len() } else { self.parsed } };
         is_worth
+    }
+
+    #[cold]
+    fn finds_end(&self, head: &[u8]) -> bool {
+        let news = &head[self.searched.saturating_sub(2)..];
+        let ends_head = |lf: usize| matches!(news[lf + 1..], [b'\n', ..] | [b'\r', b'\n', ..]);
+        memchr::memchr_iter(b'\n', news).any(ends_head)
     }
 }
 

@@ -1,25 +1,19 @@
 //! Header fields: building their map, and reading what they say of the message and the connection.
 
 use std::cell::RefCell;
-use std::mem;
 
 use http::header::{CONNECTION, CONTENT_LENGTH, DATE, EXPECT, HOST, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use nioxide_channel::pooled_copy;
 
 use super::decoder::Refusal;
-use crate::Bytes;
 
 pub(super) const MAX_FIELDS: usize = 128;
 const KNOWN_NAMES: usize = 256;
 const LONGEST_KNOWN_NAME: usize = 64;
-
-/// What one message leaves to the next, so that neither allocates.
-struct Leftovers {
-    map: HeaderMap,
-    /// By a hash, two for each. A name that `http` does not know takes an allocation each time that it
-    /// is parsed.
-    names: Vec<[Option<KnownName>; 2]>,
-}
+/// The values of a head up to this size share one copy of it. A longer one may be mostly padding.
+const LONGEST_SHARED_HEAD: usize = 2 << 10;
+const MALFORMED: Refusal = Refusal::malformed("a header field is malformed");
 
 #[derive(Clone)]
 struct KnownName {
@@ -28,23 +22,22 @@ struct KnownName {
     name: HeaderName,
 }
 
-thread_local! {
-    static LEFTOVERS: RefCell<Leftovers> = RefCell::new(Leftovers {
-        map: HeaderMap::new(),
-        names: vec![[None, None]; KNOWN_NAMES],
-    });
-}
-
-impl Leftovers {
-    #[inline]
-    fn name(&mut self, text: &[u8]) -> Option<HeaderName> {
-        if text.len() > LONGEST_KNOWN_NAME {
-            return HeaderName::from_bytes(text).ok();
-        }
-        let letter = |index: usize| usize::from(*text.get(index).unwrap_or(&0));
-        let len = text.len();
-        let hash = len * 67 + letter(0) * 29 + letter(len / 2) * 11 + letter(len.wrapping_sub(1));
-        let pair = &mut self.names[hash % KNOWN_NAMES];
+/// A name that `http` does not know takes an allocation each time that it is parsed, so the thread
+/// keeps the latest.
+fn name(text: &[u8]) -> Option<HeaderName> {
+    thread_local! {
+        /// By a hash, two for each.
+        static NAMES: RefCell<Vec<[Option<KnownName>; 2]>> =
+            RefCell::new(vec![[None, None]; KNOWN_NAMES]);
+    }
+    if text.len() > LONGEST_KNOWN_NAME {
+        return HeaderName::from_bytes(text).ok();
+    }
+    let letter = |index: usize| usize::from(*text.get(index).unwrap_or(&0));
+    let len = text.len();
+    let hash = len * 67 + letter(0) * 29 + letter(len / 2) * 11 + letter(len.wrapping_sub(1));
+    NAMES.with_borrow_mut(|names| {
+        let pair = &mut names[hash % KNOWN_NAMES];
         if let Some(known) = pair.iter().flatten().find(|it| *it.spelling == *text) {
             return Some(known.name.clone());
         }
@@ -52,34 +45,107 @@ impl Leftovers {
         pair.swap(0, 1);
         pair[0] = Some(KnownName { spelling: text.into(), name: name.clone() });
         Some(name)
-    }
-}
-
-/// The map of `fields`. `share` makes `Bytes` of a value.
-#[inline]
-pub(super) fn collect(
-    fields: &[httparse::Header<'_>],
-    share: impl Fn(&[u8]) -> Bytes,
-) -> Result<HeaderMap, Refusal> {
-    LEFTOVERS.with_borrow_mut(|leftovers| {
-        let mut map = mem::take(&mut leftovers.map);
-        for field in fields {
-            let value = HeaderValue::from_maybe_shared(share(field.value)).ok();
-            let field = leftovers.name(field.name.as_bytes()).zip(value);
-            let (name, value) = field.ok_or(Refusal::malformed("a header field is malformed"))?;
-            map.try_append(name, value).map_err(|_| Refusal::TOO_MANY_FIELDS)?;
-        }
-        Ok(map)
     })
 }
 
-/// Keeps the memory of `map` for the next message that arrives.
-#[inline]
-pub(super) fn recycle(map: &mut HeaderMap) {
-    if (1..=2 * MAX_FIELDS).contains(&map.capacity()) {
+/// Makes `map` hold `fields`, which were parsed from `head`.
+///
+/// Building a map costs twice as much as parsing its fields, and most messages have the same ones as
+/// the last. So it keeps what it can of the message that `map` has held before.
+#[inline(always)]
+pub(super) fn fill(
+    map: &mut HeaderMap,
+    fields: &[httparse::Header<'_>],
+    head: &[u8],
+) -> Result<(), Refusal> {
+    if map.len() > fields.len() {
         map.clear();
-        LEFTOVERS.with_borrow_mut(|leftovers| mem::swap(&mut leftovers.map, map));
     }
+    let mut kept = 0;
+    for ((name, value), field) in map.iter_mut().zip(fields) {
+        if !is_same_name(name.as_str().as_bytes(), field.name.as_bytes()) {
+            break;
+        }
+        if !is_repeated_openly(name) || value.as_bytes() != field.value || value.is_sensitive() {
+            *value = own_value(field.value)?;
+        }
+        kept += 1;
+    }
+    if kept == fields.len() { Ok(()) } else { fill_from(kept, map, fields, head) }
+}
+
+#[inline(never)]
+fn own_value(text: &[u8]) -> Result<HeaderValue, Refusal> {
+    HeaderValue::from_maybe_shared(pooled_copy(text)).map_err(|_| MALFORMED)
+}
+
+#[inline(never)]
+fn fill_from(
+    mut kept: usize,
+    map: &mut HeaderMap,
+    fields: &[httparse::Header<'_>],
+    head: &[u8],
+) -> Result<(), Refusal> {
+    if kept < map.len() {
+        map.clear();
+        kept = 0;
+    }
+    // A copy, so that a value which is kept pins no read buffer.
+    let copy = (head.len() <= LONGEST_SHARED_HEAD).then(|| pooled_copy(head));
+    for field in &fields[kept..] {
+        let value = match &copy {
+            Some(copy) if !field.value.is_empty() => {
+                let start = field.value.as_ptr().addr() - head.as_ptr().addr();
+                let text = copy.slice(start..start + field.value.len());
+                HeaderValue::from_maybe_shared(text).map_err(|_| MALFORMED)?
+            }
+            _ => own_value(field.value)?,
+        };
+        let name = name(field.name.as_bytes()).ok_or(MALFORMED)?;
+        map.try_append(name, value).map_err(|_| Refusal::TOO_MANY_FIELDS)?;
+    }
+    Ok(())
+}
+
+/// Whether the token `spelled` is `lower`, in any letter case.
+#[inline(always)]
+fn is_same_name(lower: &[u8], spelled: &[u8]) -> bool {
+    // Among the characters of a token, bit 6 marks the letters and `^_`|~`.
+    const BIT_6: u32 = u32::from_ne_bytes([0x40; 4]);
+    let same_word = |(lower, spelled): (&[u8; 4], &[u8; 4])| {
+        let (lower, spelled) = (u32::from_ne_bytes(*lower), u32::from_ne_bytes(*spelled));
+        // A letter's low five bits are 1 to 26, and so do not carry into bit 5 when 5 is added.
+        let is_letter = (lower & BIT_6) >> 1 & !((lower & 0x1f1f_1f1f) + 0x0505_0505);
+        lower == spelled | is_letter
+    };
+    match lower.last_chunk().zip(spelled.last_chunk()) {
+        _ if lower.len() != spelled.len() => false,
+        Some(last) => {
+            same_word(last) && lower.as_chunks().0.iter().zip(spelled.as_chunks().0).all(same_word)
+        }
+        None => lower.eq_ignore_ascii_case(spelled),
+    }
+}
+
+/// The last message may be another peer's. No other value is compared with it, so that the time
+/// tells nothing of a cookie or a token.
+#[inline(always)]
+fn is_repeated_openly(name: &HeaderName) -> bool {
+    use http::header::*;
+    matches!(
+        *name,
+        ACCEPT
+            | ACCEPT_ENCODING
+            | ACCEPT_LANGUAGE
+            | CACHE_CONTROL
+            | CONNECTION
+            | CONTENT_LENGTH
+            | CONTENT_TYPE
+            | DATE
+            | HOST
+            | SERVER
+            | USER_AGENT
+    )
 }
 
 /// The elements of a list, without the empty ones.
@@ -111,7 +177,7 @@ pub(super) enum Expectation {
 
 impl Announced {
     /// It fails where the fields leave the body's length in doubt.
-    #[inline]
+    #[inline(always)]
     pub(super) fn by(fields: &HeaderMap) -> Result<Self, Refusal> {
         let (mut this, mut has_coding) = (Self::default(), false);
         for (name, value) in fields {

@@ -11,8 +11,8 @@ use nioxide_channel::pooled_copy;
 
 use super::decoder::Refusal;
 use super::fields::{self, Announced, Expectation, MAX_FIELDS};
+use super::spare::Recycled;
 use super::{Request, Response};
-use crate::Bytes;
 
 /// How the end of a body is found.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,7 +44,7 @@ impl Facts {
 }
 
 /// A message and its facts, and the length of its head. `None` if that is not all there.
-type Parsed<M> = Result<Option<(M, Facts, usize)>, Refusal>;
+type Parsed<M> = Result<Option<(Box<M>, Facts, usize)>, Refusal>;
 
 /// The kind of message that one side reads.
 pub(crate) trait HeadParser: 'static {
@@ -65,16 +65,19 @@ impl HeadParser for Requests {
         let Status::Complete(len) = parsed.parse_with_uninit_headers(input, &mut fields)? else {
             return Ok(None);
         };
-        let (share, mut request) = (sharing(&input[..len]), Request::default());
-        *request.method_mut() = Method::from_bytes(parsed.method.unwrap_or_default().as_bytes())
-            .map_err(|_| Refusal::malformed("the method is malformed"))?;
+        let mut request = Request::recycled();
+        // The default is GET.
+        if let Some(method) = parsed.method.filter(|&it| it != "GET") {
+            *request.method_mut() = Method::from_bytes(method.as_bytes())
+                .map_err(|_| Refusal::malformed("the method is malformed"))?;
+        }
         // The default is the root.
         if let Some(target) = parsed.path.filter(|&it| it != "/") {
-            *request.uri_mut() = Uri::from_maybe_shared(share(target.as_bytes()))
+            *request.uri_mut() = Uri::from_maybe_shared(pooled_copy(target.as_bytes()))
                 .map_err(|_| Refusal::malformed("the target is malformed"))?;
         }
         *request.version_mut() = version(parsed.version);
-        *request.headers_mut() = fields::collect(parsed.headers, share)?;
+        fields::fill(request.headers_mut(), parsed.headers, &input[..len])?;
         let facts = facts_of_request(&request)?;
         Ok(Some((request, facts, len)))
     }
@@ -117,6 +120,22 @@ pub(crate) enum Asked {
     Head,
     Connect,
     Upgrade,
+}
+
+impl Asked {
+    #[inline]
+    pub(super) fn by(request: &Request, asks_for_upgrade: bool) -> Self {
+        match *request.method() {
+            Method::HEAD => Self::Head,
+            Method::CONNECT => Self::Connect,
+            _ if asks_for_upgrade => Self::Upgrade,
+            _ => Self::Usual,
+        }
+    }
+
+    pub(super) fn may_switch(self) -> bool {
+        matches!(self, Self::Connect | Self::Upgrade)
+    }
 }
 
 /// Clones share the requests that await a final response, oldest first, each with whether it is the last.
@@ -165,24 +184,13 @@ impl HeadParser for Responses {
         let (mut parsed, config) = (httparse::Response::new(&mut []), ParserConfig::default());
         let status = config.parse_response_with_uninit_headers(&mut parsed, input, &mut fields)?;
         let Status::Complete(len) = status else { return Ok(None) };
-        let mut response = Response::default();
+        let mut response = Response::recycled();
         *response.status_mut() = StatusCode::from_u16(parsed.code.unwrap_or_default())
             .map_err(|_| Refusal::malformed("the status is malformed"))?;
         *response.version_mut() = version(parsed.version);
-        *response.headers_mut() = fields::collect(parsed.headers, sharing(&input[..len]))?;
+        fields::fill(response.headers_mut(), parsed.headers, &input[..len])?;
         let facts = self.facts_of(&response)?;
         Ok(Some((response, facts, len)))
-    }
-}
-
-/// Returns what makes `Bytes` of any piece of `text`. They share one copy of it, so that a field that
-/// is kept pins no read buffer.
-#[inline]
-pub(super) fn sharing(text: &[u8]) -> impl Fn(&[u8]) -> Bytes + use<> {
-    let (copy, origin) = (pooled_copy(text), text.as_ptr().addr());
-    move |piece| match piece.as_ptr().addr().wrapping_sub(origin) {
-        _ if piece.is_empty() => Bytes::new(),
-        start => copy.slice(start..start + piece.len()),
     }
 }
 

@@ -1,12 +1,13 @@
 //! What the stages pass on, and what they take.
 
 use std::fs::File;
-use std::mem;
+
 use std::ops::Range;
 use std::sync::Arc;
 
 use http::HeaderMap;
 
+use super::spare::{self, Recycled};
 use crate::Bytes;
 
 /// A request with all of its body, or with the first bytes of it in a [`Part::Head`].
@@ -76,12 +77,12 @@ impl<M> From<M> for Outgoing<M> {
     }
 }
 
-/// A response with status 200 and `body`. It takes over the memory of the request's headers, so that a
-/// warm server allocates nothing.
-#[inline]
+/// A response with status 200 and `body`. It keeps the request's memory for the next one, and takes that
+/// of the last response, so that a warm server allocates nothing.
+#[inline(always)]
 pub fn response_to(mut request: Request, body: impl Into<Bytes>) -> Response {
+    request.recycle_fields();
     let mut response = Response::new(body.into());
-    request.headers_mut().clear();
-    mem::swap(response.headers_mut(), request.headers_mut());
+    spare::take_response_fields(response.headers_mut());
     response
 }

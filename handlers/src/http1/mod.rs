@@ -33,6 +33,7 @@ mod fields;
 mod head;
 mod message;
 mod server;
+mod spare;
 mod upgrade;
 mod writing;
 
@@ -52,4 +53,4 @@ pub(crate) use self::{
     writing::request_head,
 };
 
-const DEFAULT_MAX_HEAD_LEN: usize = 64 << 10;
+pub(crate) const DEFAULT_MAX_HEAD_LEN: usize = 64 << 10;

@@ -1,9 +1,11 @@
 //! Writing heads and bodies. `http` lets no line ending into a field, a method or a target, so none
 //! can break out of its line.
 
-use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
+use std::mem;
+
+use http::header::{CONNECTION, CONTENT_LENGTH, DATE, HOST, TRANSFER_ENCODING};
 use http::{HeaderMap, Method, StatusCode, Version};
-use nioxide_channel::{ChannelPromise, HandlerContext, PooledBuffer};
+use nioxide_channel::{ChannelPromise, EncodeBuffer, HandlerContext, PooledBuffer};
 
 use super::fields::Announced;
 use super::head::Framing;
@@ -152,18 +154,46 @@ pub(super) fn response_head(
     framing: Option<Framing>,
     connection: Option<&str>,
 ) {
-    match response.status() {
-        StatusCode::OK => output.extend_from_slice(b"HTTP/1.1 200 OK\r\n"),
-        status => {
-            let reason = status.canonical_reason().unwrap_or_default();
-            write_all(output, ["HTTP/1.1 ", status.as_str(), " ", reason, "\r\n"]);
-        }
-    }
+    write_status_line(output, response.status());
     write_fields(output, response.headers(), connection);
     if !has_date {
-        date::write_line(output);
+        date::refresh();
+        write_all(output, [date::line()]);
     }
     end_head(output, framing);
+}
+
+/// Writes all of `response` and returns true, if it has a body and no field that bears on its framing or
+/// on the connection.
+#[inline(always)]
+pub(super) fn plain_response(output: &mut EncodeBuffer, response: &mut Response) -> bool {
+    let (status, fields) = (response.status(), response.headers());
+    let is_special =
+        |name: &_| matches!(*name, CONNECTION | CONTENT_LENGTH | DATE | TRANSFER_ENCODING);
+    if matches!(status.as_u16(), ..200 | 204 | 304) || fields.keys().any(is_special) {
+        return false;
+    }
+    write_status_line(output, status);
+    for (name, value) in fields {
+        write_field(output, name.as_str(), value.as_bytes());
+    }
+    write_all(output, [date::line()]);
+    end_head(output, Some(Framing::Sized(response.body().len() as u64)));
+    match response.body_mut() {
+        body if body.len() <= COPY_LIMIT => output.put_slice(body),
+        body => output.put_bytes(mem::take(body)),
+    }
+    true
+}
+
+#[inline(always)]
+fn write_status_line(output: &mut impl Append, status: StatusCode) {
+    if status == StatusCode::OK {
+        output.append(b"HTTP/1.1 200 OK\r\n");
+    } else {
+        let reason = status.canonical_reason().unwrap_or_default();
+        write_all(output, ["HTTP/1.1 ", status.as_str(), " ", reason, "\r\n"]);
+    }
 }
 
 /// A request with no `Host` gets its URI's, and then only the path as its target.
@@ -199,7 +229,7 @@ fn write_fields(output: &mut PooledBuffer, fields: &HeaderMap, connection: Optio
         match *name {
             CONTENT_LENGTH | TRANSFER_ENCODING => {}
             CONNECTION if connection.is_some() => {}
-            _ => write_all(output, [name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"]),
+            _ => write_field(output, name.as_str(), value.as_bytes()),
         }
     }
     if let Some(option) = connection {
@@ -207,11 +237,21 @@ fn write_fields(output: &mut PooledBuffer, fields: &HeaderMap, connection: Optio
     }
 }
 
-#[inline]
-fn end_head(output: &mut PooledBuffer, framing: Option<Framing>) {
+#[inline(always)]
+fn write_field(output: &mut impl Append, name: &str, value: &[u8]) {
+    output.append(name.as_bytes());
+    output.append(b": ");
+    output.append(value);
+    output.append(b"\r\n");
+}
+
+#[inline(always)]
+fn end_head(output: &mut impl Append, framing: Option<Framing>) {
     match framing {
         Some(Framing::Sized(len)) => {
-            write_all(output, ["content-length: ", itoa::Buffer::new().format(len), "\r\n\r\n"]);
+            output.append(b"content-length: ");
+            output.append(itoa::Buffer::new().format(len).as_bytes());
+            output.append(b"\r\n\r\n");
         }
         Some(Framing::Chunked) => write_all(output, ["transfer-encoding: chunked\r\n\r\n"]),
         Some(Framing::UntilEof) | None => write_all(output, ["\r\n"]),
@@ -230,8 +270,27 @@ fn ending(chunk: Option<u64>) -> &'static [u8] {
 }
 
 #[inline(always)]
-fn write_all<const N: usize>(output: &mut PooledBuffer, pieces: [impl AsRef<[u8]>; N]) {
+fn write_all<const N: usize>(output: &mut impl Append, pieces: [impl AsRef<[u8]>; N]) {
     for piece in &pieces {
-        output.extend_from_slice(piece.as_ref());
+        output.append(piece.as_ref());
+    }
+}
+
+/// A buffer in which a head is built.
+trait Append {
+    fn append(&mut self, bytes: &[u8]);
+}
+
+impl Append for PooledBuffer {
+    #[inline(always)]
+    fn append(&mut self, bytes: &[u8]) {
+        self.extend_from_slice(bytes);
+    }
+}
+
+impl Append for EncodeBuffer {
+    #[inline(always)]
+    fn append(&mut self, bytes: &[u8]) {
+        self.put_slice(bytes);
     }
 }

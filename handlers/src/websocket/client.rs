@@ -13,16 +13,17 @@ use nioxide_channel::{
     ChannelPromise, Decoder, DuplexContext, DuplexHandler, Exchange, HeldBytes, Pipeline, ReadyHold,
 };
 
-use super::codec::WebSocketCodec;
+use super::decoder::WebSocketDecoder;
 use super::negotiation::{self, VERSION};
+use super::session::WebSocketSession;
 use super::{Message, Outgoing, Role, SUBPROTOCOL, WebSocket};
-use crate::http1::{Asked, Decoded, Http1Decoder, Request, Response, Responses, request_head};
-
+use crate::http1::{
+    Asked, DEFAULT_MAX_HEAD_LEN, Decoded, Http1Decoder, Request, Response, Responses, request_head,
+};
 use crate::{Bytes, Error, ErrorKind, Result, scratch};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 const TICKS: u32 = 4;
-const MAX_RESPONSE_LEN: usize = 64 << 10;
 
 /// Clients.
 impl WebSocket {
@@ -79,7 +80,7 @@ impl WebSocket {
             settings: self.clone(),
             request: Some(scratch::build(|output| request_head(output, &request, None))),
             acceptance: negotiation::acceptance(&key),
-            decoder: Http1Decoder::new(responses, MAX_RESPONSE_LEN),
+            decoder: Http1Decoder::new(responses, DEFAULT_MAX_HEAD_LEN),
             unread: Bytes::new(),
             ready: None,
             writes: Vec::new(),
@@ -91,7 +92,7 @@ impl WebSocket {
 
 type Context<'a> = DuplexContext<'a, WebSocketHandshake>;
 
-/// Stands in front of the codec until the server has agreed.
+/// Stands in front of the decoder until the server has agreed.
 struct WebSocketHandshake {
     settings: WebSocket,
     /// Until it is sent.
@@ -209,7 +210,7 @@ impl WebSocketHandshake {
                 Some(Decoded::Head(response, _)) => {
                     let status = response.status();
                     if status == StatusCode::SWITCHING_PROTOCOLS || !status.is_informational() {
-                        return Ok(Some(response));
+                        return Ok(Some(*response));
                     }
                 }
                 Some(Decoded::Refused(refusal)) => return Err(refusal.into_error("response")),
@@ -240,7 +241,8 @@ impl WebSocketHandshake {
                 .ok_or_else(|| wrong("the server has chosen a subprotocol that was not offered"))?;
             ctx.channel().set_attr(SUBPROTOCOL, name.clone());
         }
-        ctx.pipeline().with_handler(|codec: &mut WebSocketCodec| codec.set_compression(compression))
+        ctx.pipeline().with_handler(|it: &mut WebSocketDecoder| it.set_compression(compression))?;
+        ctx.pipeline().with_handler(|it: &mut WebSocketSession| it.set_compression(compression))
     }
 
     fn succeed(&mut self, ctx: &mut Context) -> Result<()> {

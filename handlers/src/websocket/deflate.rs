@@ -39,20 +39,18 @@ pub(super) struct Agreement {
     pub(super) sending_window_bits: u8,
 }
 
-pub(super) struct Deflate {
+pub(super) struct Deflater {
     agreement: Agreement,
     compressor: Option<Compress>,
-    inflater: Option<Decompress>,
 }
 
-impl Deflate {
+impl Deflater {
     pub(super) fn new(agreement: Agreement) -> Self {
-        Self { agreement, compressor: None, inflater: None }
+        Self { agreement, compressor: None }
     }
 
     pub(super) fn held_bytes(&self) -> usize {
         self.compressor.as_ref().map_or(0, |_| COMPRESSOR_SIZE)
-            + self.inflater.as_ref().map_or(0, |_| INFLATER_SIZE)
     }
 
     /// `None` if `message` is better sent as it is.
@@ -74,6 +72,21 @@ impl Deflate {
         compressor.reset();
         SPARE_COMPRESSOR.set(Some((compressor, bits)));
         Ok(Some(compressed).filter(|it| it.len() < message.len()))
+    }
+}
+
+pub(super) struct Inflater {
+    keeps_context: bool,
+    inflater: Option<Decompress>,
+}
+
+impl Inflater {
+    pub(super) fn new(agreement: Agreement) -> Self {
+        Self { keeps_context: agreement.receives_with_context, inflater: None }
+    }
+
+    pub(super) fn held_bytes(&self) -> usize {
+        self.inflater.as_ref().map_or(0, |_| INFLATER_SIZE)
     }
 
     /// Appends what `input` stands for to `message`, which may grow to `limit`.
@@ -118,8 +131,7 @@ impl Deflate {
         if self.inflater.as_ref().is_some_and(|it| it.total_in() > 0) {
             self.inflate(&TAIL, message, limit)?;
         }
-        if let Some(mut inflater) = self.inflater.take_if(|_| !self.agreement.receives_with_context)
-        {
+        if let Some(mut inflater) = self.inflater.take_if(|_| !self.keeps_context) {
             inflater.reset(false);
             SPARE_INFLATER.set(Some(inflater));
         }

@@ -1,6 +1,7 @@
 //! A frame's header, and its mask.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use super::Close;
 use crate::{Error, ErrorKind, Result};
@@ -99,8 +100,26 @@ impl Header {
         Ok(Some((Self { opcode, is_final, is_compressed, mask, len }, input.len() - rest.len())))
     }
 
+    /// The opcode, the mask and the payload's place, if `input` begins with the header that most
+    /// messages of a client have: final, not compressed, and for less than 64 KiB.
+    #[inline(always)]
+    pub(super) fn parse_usual(input: &[u8]) -> Option<(Opcode, Mask, Range<usize>)> {
+        let (&[first, second], mut rest) = input.split_first_chunk()?;
+        let opcode = match first ^ FINAL {
+            1 => Opcode::Text,
+            2 => Opcode::Binary,
+            _ => return None,
+        };
+        let (start, len) = match second ^ MASKED {
+            len @ ..126 => (6, usize::from(len)),
+            126 => (8, u16::from_be_bytes(take(&mut rest)?).into()),
+            _ => return None,
+        };
+        Some((opcode, Mask(take(&mut rest)?), start..start + len))
+    }
+
     /// The header is the first so many bytes.
-    #[inline]
+    #[inline(always)]
     pub(super) fn encode(&self) -> ([u8; 14], usize) {
         let mut bytes = [0; 14];
         bytes[0] = self.opcode as u8
@@ -148,6 +167,26 @@ impl Mask {
             }
             Ok(Self(keys.pop().unwrap_or_default()))
         })
+    }
+
+    /// Unmasks `source` into `target`, which is as long. Returns whether all of that is ASCII.
+    #[inline(always)]
+    pub(super) fn copy_unmasked(self, source: &[u8], target: &mut [u8]) -> bool {
+        const HIGH_BITS: u64 = u64::from_ne_bytes([0x80; 8]);
+        let key = u64::from(u32::from_ne_bytes(self.0));
+        let (key, mut seen) = (key << 32 | key, 0);
+        // The compiler turns this loop into vector instructions.
+        let ((words, rest), (target_words, target_rest)) =
+            (source.as_chunks(), target.as_chunks_mut());
+        for (target, word) in target_words.iter_mut().zip(words) {
+            let plain = u64::from_ne_bytes(*word) ^ key;
+            (*target, seen) = (plain.to_ne_bytes(), seen | plain);
+        }
+        for ((target, byte), key) in target_rest.iter_mut().zip(rest).zip(key.to_ne_bytes()) {
+            *target = byte ^ key;
+            seen |= u64::from(*target);
+        }
+        seen & HIGH_BITS == 0
     }
 
     /// Masks or unmasks `bytes` in place, and moves on to the bytes that follow them.

@@ -28,6 +28,14 @@ impl Message {
         }
     }
 
+    #[inline]
+    pub(super) fn parts_mut(&mut self) -> (Opcode, &mut Bytes) {
+        match self {
+            Self::Text(text) => (Opcode::Text, &mut text.0),
+            Self::Binary(bytes) => (Opcode::Binary, bytes),
+        }
+    }
+
     fn len(&self) -> usize {
         let (Self::Text(Text(bytes)) | Self::Binary(bytes)) = self;
         bytes.len()
@@ -145,7 +153,9 @@ pub struct Pong(pub Bytes);
 #[derive(Clone, Debug)]
 pub struct Outgoing(pub(super) Content);
 
+/// With a tag of one byte it would be moved in unaligned pieces, which stall the loads that follow.
 #[derive(Clone, Debug)]
+#[repr(usize)]
 pub(super) enum Content {
     Message(Message),
     Fragment(Message),

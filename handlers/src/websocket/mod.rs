@@ -23,12 +23,14 @@
 //! The user events are [`Pong`], and one [`Close`] for each connection.
 
 mod client;
-mod codec;
+
+mod decoder;
 mod deflate;
 mod frame;
 mod message;
 mod negotiation;
-mod receiver;
+
+mod sender;
 mod server;
 mod session;
 mod settings;

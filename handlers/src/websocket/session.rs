@@ -1,18 +1,23 @@
-//! The stage that answers pings, keeps the connection alive, and makes the closing handshake.
+//! The stage that writes frames, answers pings, keeps the connection alive, and makes the closing handshake.
 
 use std::mem;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use nioxide_channel::executor::log_in;
-use nioxide_channel::{ChannelPromise, CloseReason, DuplexContext, DuplexHandler, Exchange};
+use nioxide_channel::{
+    ChannelPromise, CloseReason, DuplexContext, DuplexHandler, EncodeBuffer, Exchange,
+};
 
+use super::decoder::Incoming;
+use super::deflate::Agreement;
 use super::frame::Opcode;
 use super::message::Content;
-use super::receiver::Incoming;
+use super::sender::Sender;
 use super::{Close, Message, Outgoing, Pong, Role};
 use crate::http1::Burst;
 use crate::timeout::{Patience, give_up_on_peer};
-use crate::{Error, ErrorKind, Result};
+use crate::{Bytes, Error, ErrorKind, Result};
 
 /// How long it waits for the peer's part of the closing handshake. The close that follows still sends
 /// all that is queued.
@@ -22,12 +27,11 @@ const KEEP_ALIVE_PAYLOAD: &[u8] = b"keep-alive";
 type Context<'a> = DuplexContext<'a, WebSocketSession>;
 
 pub(super) struct WebSocketSession {
-    role: Role,
+    sender: Sender,
     peer: Peer,
     own: Own,
     has_eof: bool,
-    /// The last fragment of a message is still to be written.
-    is_mid_message: bool,
+
     /// The closes that wait for the handshake.
     closes: Vec<ChannelPromise>,
     keep_alive: Option<Duration>,
@@ -56,32 +60,47 @@ impl DuplexHandler for WebSocketSession {
     type In = Incoming;
     type Next = Message;
     type Write = Outgoing;
-    type Out = Outgoing;
+    type Out = Bytes;
     const IGNORES_FLUSH_AND_READ: bool = true;
+    const HAS_SHORTCUTS: bool = true;
 
     fn handler_added(&mut self, ctx: &mut Context) -> Result<()> {
         self.sample(ctx).inspect_err(|error| ctx.abort_with(error.clone()))
     }
 
-    #[inline]
-    fn channel_read(&mut self, ctx: &mut Context, incoming: Incoming) -> Result<()> {
+    #[inline(always)]
+    fn shortcut_read(&mut self, incoming: Incoming) -> ControlFlow<Message, Incoming> {
         match incoming {
             Incoming::Message(message) if self.closes.is_empty() => {
                 self.burst.note_passed_on();
-                ctx.fire_channel_read(message);
+                ControlFlow::Break(message)
             }
-            other => self.read_unusual(ctx, other)?,
+            other => ControlFlow::Continue(other),
+        }
+    }
+
+    fn channel_read(&mut self, ctx: &mut Context, incoming: Incoming) -> Result<()> {
+        match self.shortcut_read(incoming) {
+            ControlFlow::Break(message) => ctx.fire_channel_read(message),
+            ControlFlow::Continue(other) => self.read_unusual(ctx, other)?,
         }
         Ok(())
     }
 
-    fn channel_read_complete(&mut self, ctx: &mut Context) -> Result<()> {
+    #[inline]
+    fn shortcut_read_complete(&mut self) -> bool {
         if self.peer == Peer::Open {
             self.patience.note_progress();
             self.awaits_pong = false;
         }
-        self.burst.end(ctx);
-        self.read_for_close(ctx);
+        self.closes.is_empty() && self.burst.try_end()
+    }
+
+    fn channel_read_complete(&mut self, ctx: &mut Context) -> Result<()> {
+        if !self.shortcut_read_complete() {
+            self.burst.end(ctx);
+            self.read_for_close(ctx);
+        }
         ctx.fire_channel_read_complete();
         Ok(())
     }
@@ -118,11 +137,15 @@ impl DuplexHandler for WebSocketSession {
     }
 
     fn exchange(&self) -> Exchange {
-        if self.is_mid_message && self.own == Own::Open {
+        if self.sender.is_mid_message() && self.own == Own::Open {
             Exchange::Working
         } else {
             Exchange::Idle
         }
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.sender.held_bytes()
     }
 
     fn handler_removed(&mut self, ctx: &mut Context) -> Result<()> {
@@ -130,23 +153,27 @@ impl DuplexHandler for WebSocketSession {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
+    fn shortcut_write(&mut self, message: &mut Outgoing, output: &mut EncodeBuffer) -> bool {
+        self.own == Own::Open && self.sender.append_plain(&mut message.0, output)
+    }
+
     fn write(
         &mut self,
         ctx: &mut Context,
         message: Outgoing,
         promise: ChannelPromise,
     ) -> Result<()> {
-        if self.own == Own::Open && !matches!(message.0, Content::Close(_)) {
-            match message.0 {
-                Content::Message(_) => self.is_mid_message = false,
-                Content::Fragment(_) => self.is_mid_message = true,
-                _ => {}
+        match message.0 {
+            _ if self.own != Own::Open => self.refuse_write(ctx, &promise),
+            Content::Close(close) => {
+                self.send_close(ctx, *close, promise)?;
+                ctx.channel().close();
+                Ok(())
             }
-            ctx.forward_write(message, promise);
-            return Ok(());
+            content if promise.set_uncancellable() => self.sender.write(ctx, content, promise),
+            _ => Ok(()),
         }
-        self.write_unusual(ctx, message, promise)
     }
 
     fn size_hint(message: &Outgoing) -> usize {
@@ -193,11 +220,11 @@ impl DuplexHandler for WebSocketSession {
 impl WebSocketSession {
     pub(super) fn new(role: Role, keep_alive: Option<Duration>) -> Self {
         Self {
-            role,
+            sender: Sender::new(role),
             peer: Peer::Open,
             own: Own::Open,
             has_eof: false,
-            is_mid_message: false,
+
             closes: Vec::new(),
             keep_alive,
             patience: Patience::default(),
@@ -206,7 +233,10 @@ impl WebSocketSession {
         }
     }
 
-    #[inline(never)]
+    pub(super) fn set_compression(&mut self, agreement: Option<Agreement>) {
+        self.sender.set_compression(agreement);
+    }
+
     fn read_unusual(&mut self, ctx: &mut Context, incoming: Incoming) -> Result<()> {
         self.burst.note_kept();
         match incoming {
@@ -215,7 +245,7 @@ impl WebSocketSession {
                 ctx.fire_channel_read(message)
             }
             Incoming::Ping(payload) if self.own == Own::Open => {
-                ctx.write_and_flush(Outgoing(Content::Control(Opcode::Pong, payload)))?;
+                self.send_control(ctx, Opcode::Pong, payload, ChannelPromise::void())?;
             }
             Incoming::Pong(payload) if payload != KEEP_ALIVE_PAYLOAD => {
                 ctx.fire_user_event(Box::new(Pong(payload)));
@@ -253,30 +283,13 @@ impl WebSocketSession {
     }
 
     #[cold]
-    fn write_unusual(
-        &mut self,
-        ctx: &mut Context,
-        message: Outgoing,
-        promise: ChannelPromise,
-    ) -> Result<()> {
-        match message.0 {
-            Content::Close(close) if self.own == Own::Open => {
-                self.send_close(ctx, *close, promise)?;
-                ctx.channel().close();
-                Ok(())
-            }
-            // An error would reset a connection that is closing as it should.
-            _ if promise.is_void() => {
-                log_in!(
-                    "websocket",
-                    DEBUG,
-                    on = ctx.channel(),
-                    "dropped a message behind the Close"
-                );
-                Ok(())
-            }
-            _ => Err(Error::new(ErrorKind::Closed, "the WebSocket has sent its Close")),
+    fn refuse_write(&self, ctx: &Context, promise: &ChannelPromise) -> Result<()> {
+        if !promise.is_void() {
+            return Err(Error::new(ErrorKind::Closed, "the WebSocket has sent its Close"));
         }
+        // An error would reset a connection that is closing as it should.
+        log_in!("websocket", DEBUG, on = ctx.channel(), "dropped a message behind the Close");
+        Ok(())
     }
 
     fn close_code(&self, ctx: &Context) -> u16 {
@@ -300,9 +313,20 @@ impl WebSocketSession {
         let payload = close.payload()?;
         if promise.set_uncancellable() {
             self.own = Own::HasSentClose;
-            ctx.forward_write(Outgoing(Content::Control(Opcode::Close, payload)), promise);
-            ctx.flush();
+            self.send_control(ctx, Opcode::Close, payload, promise)?;
         }
+        Ok(())
+    }
+
+    fn send_control(
+        &mut self,
+        ctx: &mut Context,
+        opcode: Opcode,
+        payload: Bytes,
+        promise: ChannelPromise,
+    ) -> Result<()> {
+        self.sender.write(ctx, Content::Control(opcode, payload), promise)?;
+        ctx.flush();
         Ok(())
     }
 
@@ -321,7 +345,7 @@ impl WebSocketSession {
 
     /// The server ends TCP first, so that it is not the client's port which has to rest.
     fn hang_up_if_done(&mut self, ctx: &mut Context) {
-        let is_servers_turn = self.role == Role::Server && self.peer != Peer::Open;
+        let is_servers_turn = self.sender.role() == Role::Server && self.peer != Peer::Open;
         if is_servers_turn || self.has_eof || self.own == Own::WaitsNoLonger {
             mem::take(&mut self.closes).into_iter().for_each(|promise| ctx.forward_close(promise));
         }
@@ -331,7 +355,9 @@ impl WebSocketSession {
         let Some(interval) = Patience::interval("keep_alive", self.keep_alive)? else {
             return Ok(());
         };
-        let limit = self.keep_alive.filter(|_| ctx.channel().is_active());
+        // A peer that has sent its Close may not answer a ping, and is waiting for this side.
+        let may_answer = ctx.channel().is_active() && !matches!(self.peer, Peer::Closed(_));
+        let limit = self.keep_alive.filter(|_| may_answer);
         if self.patience.has_run_out(ctx, limit) {
             if mem::replace(&mut self.awaits_pong, true) {
                 let limit = limit.unwrap_or_default();
@@ -340,7 +366,12 @@ impl WebSocketSession {
                 return Ok(());
             }
             if self.own == Own::Open {
-                ctx.write_and_flush(Outgoing::ping(KEEP_ALIVE_PAYLOAD))?;
+                self.send_control(
+                    ctx,
+                    Opcode::Ping,
+                    KEEP_ALIVE_PAYLOAD.into(),
+                    ChannelPromise::void(),
+                )?;
             }
             self.patience.note_progress();
             self.patience.has_run_out(ctx, limit);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::{HeaderMap, StatusCode, Uri};
 use nioxide_channel::Pipeline;
 
-use super::codec::WebSocketCodec;
+use super::decoder::WebSocketDecoder;
 use super::deflate::Agreement;
 use super::session::WebSocketSession;
 use super::{Message, Outgoing, Role};
@@ -96,9 +96,11 @@ impl WebSocket {
         role: Role,
         compression: Option<Agreement>,
     ) -> Pipeline<Message, Outgoing> {
-        let mut codec = WebSocketCodec::new(role, self.max_message_len);
-        codec.set_compression(compression);
-        pipeline.codec(codec).duplex(WebSocketSession::new(role, self.keep_alive))
+        let mut decoder = WebSocketDecoder::new(role, self.max_message_len);
+        let mut session = WebSocketSession::new(role, self.keep_alive);
+        decoder.set_compression(compression);
+        session.set_compression(compression);
+        pipeline.decoder(decoder).duplex(session)
     }
 }
 

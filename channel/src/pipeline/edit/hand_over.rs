@@ -10,6 +10,7 @@ use std::rc::Rc;
 use super::plan::Plan;
 use crate::message::MessageType;
 use crate::pipeline::outlet::Source;
+use crate::pipeline::stage::Successors;
 use crate::pipeline::{ChannelPipeline, Stage, Stages};
 
 /// The move from the stages `old` to those of `new`.
@@ -56,10 +57,12 @@ impl<'a> HandOver<'a> {
         let span = output.map_or(start, |gap| start.min(gap.0))..end;
 
         base.after.set(new.stages().get(span.start).cloned());
-        base.rare.make().input_successor = input.map(|gap| self.source_at(gap));
+        let input = input.map(|gap| self.source_at(gap));
+        let successor = output.map(|gap| self.source_at(gap)).or_else(|| base.output_successor());
+        base.rare.make().successors = Some(Box::new(Successors { input, output: successor }));
         if let Some(gap) = output {
             stage.outlet().link(new.stages()[gap.0..].iter().find(|it| reads(it)));
-            base.rare.make().output_successor = Some(self.source_at(gap));
+
             self.removed_sources.push((gap, Rc::clone(stage)));
         }
 

@@ -7,6 +7,7 @@ use std::rc::{Rc, Weak};
 
 use super::hand_over::HandOver;
 use super::plan::Plan;
+use crate::cells::Link;
 use crate::handle::StageId;
 use crate::pipeline::outlet::Source;
 use crate::pipeline::stage::StageState;
@@ -28,43 +29,58 @@ impl EditState {
     }
 }
 
-#[derive(Clone, Copy)]
+/// The state lives as long as one of these does, or an edit is under way.
 pub(crate) struct Edits<'a> {
     pipeline: &'a ChannelPipeline,
-    state: &'a EditState,
+    owner: &'a Link<EditState>,
+    state: Rc<EditState>,
+}
+
+impl Drop for Edits<'_> {
+    fn drop(&mut self) {
+        let is_last = Rc::strong_count(&self.state) == 2;
+        if is_last && !self.has_planned() && self.state.removed.borrow().is_empty() {
+            self.owner.set(None);
+        }
+    }
 }
 
 impl<'a> Edits<'a> {
-    pub(in crate::pipeline) fn new(pipeline: &'a ChannelPipeline, state: &'a EditState) -> Self {
-        Self { pipeline, state }
+    pub(in crate::pipeline) fn new(
+        pipeline: &'a ChannelPipeline,
+        owner: &'a Link<EditState>,
+    ) -> Self {
+        let state = owner.get().unwrap_or_default();
+        owner.set(Some(Rc::clone(&state)));
+        Self { pipeline, owner, state }
     }
 
     /// The stages as they will be once every accepted edit has been applied, each with a name.
-    pub(in crate::pipeline) fn named_stages(self) -> Stages {
+    pub(in crate::pipeline) fn named_stages(&self) -> Stages {
         let stages = self.next_plan().stages().clone();
         names::assign(&stages);
         stages
     }
 
     /// What a further edit starts from.
-    pub(super) fn next_plan(self) -> Plan {
+    pub(super) fn next_plan(&self) -> Plan {
         let latest = self.state.plans.borrow().back().map(|(_, plan)| plan.clone());
         latest.unwrap_or_else(|| Plan::new(self.pipeline.chain().stages().collect()))
     }
 
     /// Returns the edit's number.
-    pub(super) fn accept(self, plan: Plan) -> u32 {
+    pub(super) fn accept(&self, plan: Plan) -> u32 {
         let number = self.pipeline.chain().new_number();
         self.state.plans.borrow_mut().push_back((number, plan));
         number
     }
 
-    pub(crate) fn has_planned(self) -> bool {
+    pub(crate) fn has_planned(&self) -> bool {
         !self.state.plans.borrow().is_empty()
     }
 
     /// The stages as the edit with this number will leave them, if it is still on its way.
-    pub(crate) fn stages_after(self, number: u32) -> Option<Stages> {
+    pub(crate) fn stages_after(&self, number: u32) -> Option<Stages> {
         let plans = self.state.plans.borrow();
         plans.iter().find(|it| it.0 == number).map(|(_, plan)| plan.stages().clone())
     }
@@ -72,7 +88,7 @@ impl<'a> Edits<'a> {
     /// Adds `stage` at once: to the pipeline, and to each form that an edit on its way will give it.
     /// If `place` finds no index in one of those, nothing changes and the result is false.
     pub(crate) fn insert_now(
-        self,
+        &self,
         stage: &Rc<dyn Stage>,
         place: impl Fn(&Stages) -> Option<usize>,
     ) -> bool {
@@ -89,7 +105,7 @@ impl<'a> Edits<'a> {
     }
 
     /// Applies the edit that has reached the head, and any older one that is still on its way.
-    pub(crate) fn apply(self, number: u32) {
+    pub(crate) fn apply(&self, number: u32) {
         let Some(plan) = self.take_plan(number) else { return };
         let pipeline = self.pipeline;
         let old: Stages = pipeline.chain().stages().collect();
@@ -118,7 +134,7 @@ impl<'a> Edits<'a> {
         leaving().for_each(|(stage, _)| stage.retire(pipeline));
     }
 
-    fn take_plan(self, number: u32) -> Option<Plan> {
+    fn take_plan(&self, number: u32) -> Option<Plan> {
         let index = self.state.plans.borrow().iter().position(|it| it.0 == number)?;
         // The older plans are dropped with nothing borrowed, since they may own handlers.
         let mut due: Vec<_> = self.state.plans.borrow_mut().drain(..=index).collect();
@@ -126,12 +142,12 @@ impl<'a> Edits<'a> {
         due.pop().map(|(_, plan)| plan)
     }
 
-    fn removed(self) -> Vec<(Rc<dyn Stage>, Range<usize>)> {
+    fn removed(&self) -> Vec<(Rc<dyn Stage>, Range<usize>)> {
         let removed = self.state.removed.borrow();
         removed.iter().filter_map(|(stage, span)| Some((stage.upgrade()?, span.clone()))).collect()
     }
 
-    fn dismiss(self, stages: Stages) {
+    fn dismiss(&self, stages: Stages) {
         // No handler is running, so none has anything left to send.
         self.state.removed.take();
         for overlooked in stages.iter().filter(|it| it.base().state.get() == StageState::Idle) {
@@ -142,7 +158,7 @@ impl<'a> Edits<'a> {
 
     /// Drops the input that waits after the stage `id`, whose outlet this is, and in the removed
     /// stages that would hand theirs to one of those. Says whether there was any.
-    pub(crate) fn discard_input_after(self, id: StageId, outlet: &dyn AnyOutlet) -> bool {
+    pub(crate) fn discard_input_after(&self, id: StageId, outlet: &dyn AnyOutlet) -> bool {
         let stages = self.pipeline.chain().stages();
         let later: Stages = stages.skip_while(|it| it.base().id != id).skip(1).collect();
         let ids: Vec<_> = later.iter().map(|it| it.base().id).chain([id]).collect();

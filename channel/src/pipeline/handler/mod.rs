@@ -9,6 +9,7 @@ mod codec;
 
 use std::any::Any;
 use std::convert::Infallible;
+use std::ops::ControlFlow;
 
 pub use codec::{Decoder, Encoder, FrameBounds};
 
@@ -18,7 +19,7 @@ use super::HandlerContext;
 use crate::address::{Address, Remote};
 use crate::handle::CloseReason;
 use crate::message::default_size_hint;
-use crate::output::ChannelPromise;
+use crate::output::{ChannelPromise, EncodeBuffer};
 
 /// The context of an [`InboundHandler`].
 pub type Context<'a, H> =
@@ -112,6 +113,32 @@ pub trait DuplexHandler: Sized + 'static {
     type Write: 'static;
     /// What it writes toward the socket.
     type Out: 'static;
+
+    /// Whether the pipeline tries the three `shortcut_` methods before their callbacks. They are for the
+    /// stage of a protocol, whose usual message needs no context, and save up to 300 instructions each.
+    const HAS_SHORTCUTS: bool = false;
+
+    /// Returns the one message that [`channel_read`](Self::channel_read) would pass on, or gives
+    /// `message` back for that to handle. The pipeline may also call `channel_read` without asking.
+    fn shortcut_read(&mut self, message: Self::In) -> ControlFlow<Self::Next, Self::In> {
+        ControlFlow::Continue(message)
+    }
+
+    /// Does the work of [`channel_read_complete`](Self::channel_read_complete) and returns true, if that
+    /// would pass the event on and use its context for nothing else.
+    fn shortcut_read_complete(&mut self) -> bool {
+        false
+    }
+
+    /// Appends the bytes that [`write`](Self::write) would pass on, and returns true. Or it changes
+    /// nothing, and `write` gets the message.
+    ///
+    /// It is tried only for a `write_and_flush` within a read burst, while no earlier stage takes
+    /// writes. [`flush`](Self::flush) is then left out too.
+    fn shortcut_write(&mut self, message: &mut Self::Write, output: &mut EncodeBuffer) -> bool {
+        let _ = (message, output);
+        false
+    }
 
     inbound_callbacks!(DuplexContext);
     outbound_callbacks!(DuplexContext);

@@ -19,6 +19,9 @@ impl<B: Behaviour> Reads<B::In> for Node<B> {
         if !self.is_idle() {
             return self.post(pipeline, Mail::Read(message));
         }
+        if B::HAS_SHORTCUTS {
+            return self.read_by_shortcut(pipeline, message);
+        }
         self.run(
             pipeline,
             #[inline(always)]
@@ -73,6 +76,9 @@ impl<B: Behaviour> Writes<B::Write> for Node<B> {
     }
 
     fn write_for_flush(&self, pipeline: &ChannelPipeline, message: B::Write) -> FlushIs {
+        if B::HAS_SHORTCUTS {
+            return self.write_by_shortcut(pipeline, message);
+        }
         if !B::IS_CODEC {
             return self.write_expecting_flush(pipeline, message);
         }
@@ -82,11 +88,10 @@ impl<B: Behaviour> Writes<B::Write> for Node<B> {
             && let Some(window) = pipeline.output().window()
         {
             let mut encoder = self.behaviour.borrow_mut();
-            return pipeline.encode_in_window(
-                window,
+            return pipeline.end_write_in_window(window.append(
                 #[inline(always)]
                 move |output| encoder.encode(message, output),
-            );
+            ));
         }
         self.encode_without_window(pipeline, message)
     }
@@ -100,6 +105,34 @@ impl<B: Behaviour> Calls<B::Handler, B::Next, B::Out> for Node<B> {
                 let outcome = task(behaviour.handler(), ctx);
                 callbacks::report(behaviour, ctx, outcome);
             });
+        }
+    }
+}
+
+impl<B: Behaviour> Node<B> {
+    /// The memory of the input that waits in it. A handler that is running counts nothing.
+    #[inline(always)]
+    fn held_bytes(&self) -> usize {
+        let own = self.resting_behaviour().map_or(0, |it| it.held_bytes());
+        own.saturating_add(self.place.outlet.held_bytes())
+    }
+
+    #[inline(never)]
+    fn run_event(&self, pipeline: &ChannelPipeline, event: Event) {
+        if !B::READS {
+            return self.place.base.pass_event(pipeline, event);
+        }
+        if !self.is_idle() {
+            return self.post(pipeline, Mail::Event(event));
+        }
+        let Some(event) = self.let_pass(pipeline, event) else { return };
+        if !B::WANTS_EVENTS {
+            return self.place.pass_event_in_order(pipeline, event);
+        }
+        let is_eof = matches!(event, Event::Eof);
+        self.run(pipeline, |behaviour, ctx| callbacks::event(behaviour, ctx, event));
+        if B::IS_PULLED && is_eof {
+            self.resume(pipeline);
         }
     }
 }
@@ -118,20 +151,11 @@ impl<B: Behaviour> Stage for Node<B> {
     }
 
     fn event(&self, pipeline: &ChannelPipeline, event: Event) {
-        if !B::READS {
-            return self.place.base.pass_event(pipeline, event);
-        }
-        if !self.is_idle() {
-            return self.post(pipeline, Mail::Event(event));
-        }
-        let Some(event) = self.let_pass(pipeline, event) else { return };
-        if !B::WANTS_EVENTS {
-            return self.place.pass_event_in_order(pipeline, event);
-        }
-        let is_eof = matches!(event, Event::Eof);
-        self.run(pipeline, |behaviour, ctx| callbacks::event(behaviour, ctx, event));
-        if B::IS_PULLED && is_eof {
-            self.resume(pipeline);
+        if matches!(event, Event::ReadComplete) && self.lets_read_complete_pass(pipeline) {
+            event.discard();
+            self.place.base.pass_event(pipeline, Event::ReadComplete);
+        } else {
+            self.run_event(pipeline, event);
         }
     }
 
@@ -217,9 +241,9 @@ impl<B: Behaviour> Stage for Node<B> {
             || self.resting_behaviour().is_some_and(|it| it.holds_input())
     }
 
-    fn held_bytes(&self) -> usize {
-        let own = self.resting_behaviour().map_or(0, |it| it.held_bytes());
-        own.saturating_add(self.place.outlet.held_bytes())
+    fn held_bytes_from_here_on(&self) -> usize {
+        let later = self.place.base.after.get().map_or(0, |it| it.held_bytes_from_here_on());
+        later.saturating_add(self.held_bytes())
     }
 
     fn exchange(&self) -> Exchange {

@@ -10,6 +10,7 @@ mod entries;
 
 use std::cell::{RefCell, RefMut};
 use std::mem::{self, ManuallyDrop};
+use std::ops::ControlFlow;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -136,7 +137,7 @@ impl<B: Behaviour> Node<B> {
     /// At the head, only the first reply of a burst comes here, and the compiler must know that.
     #[cold]
     fn encode_without_window(&self, pipeline: &ChannelPipeline, message: B::Write) -> FlushIs {
-        if self.is_idle() && self.place.writes.is_empty() && pipeline.open_window() {
+        if self.is_idle() && self.place.writes.is_empty() && pipeline.open_window().is_some() {
             self.write_for_flush(pipeline, message)
         } else {
             self.write_expecting_flush(pipeline, message)
@@ -266,6 +267,67 @@ impl<B: Behaviour> Node<B> {
         if let Some(successor) = self.place.base.input_successor() {
             self.return_unread(pipeline, &successor);
         }
+    }
+}
+
+/// The shortcuts of a decoder or a duplex handler, which need no context.
+impl<B: Behaviour> Node<B> {
+    #[inline(always)]
+    fn read_by_shortcut(&self, pipeline: &ChannelPipeline, message: B::In) {
+        let (place, base) = (&self.place, &self.place.base);
+        if place.outlet.is_holding() || base.is_pumping() {
+            return self.run_read(pipeline, message);
+        }
+        base.state.set(StageState::Running);
+        let outcome = self.behaviour.borrow_mut().shortcut_read(message);
+        match outcome {
+            ControlFlow::Break(next) if self.try_end_run() => place.pump_after(pipeline, next),
+            ControlFlow::Break(next) => self.fire_ahead_of_mail(pipeline, next),
+            ControlFlow::Continue(message) => self.run_read(pipeline, message),
+        }
+    }
+
+    #[inline(never)]
+    fn run_read(&self, pipeline: &ChannelPipeline, message: B::In) {
+        self.run(pipeline, |behaviour, ctx| callbacks::read(behaviour, ctx, message));
+    }
+
+    /// The handler has called its channel through a handle.
+    #[cold]
+    fn fire_ahead_of_mail(&self, pipeline: &ChannelPipeline, message: B::Next) {
+        self.run(pipeline, |_, ctx| ctx.fire_channel_read(message));
+    }
+
+    /// Whether the end of a burst can go on with no callback.
+    #[inline(always)]
+    fn lets_read_complete_pass(&self, pipeline: &ChannelPipeline) -> bool {
+        if !B::WANTS_EVENTS {
+            return self.is_idle();
+        }
+        if !(B::IS_PULLED || B::HAS_SHORTCUTS) || !self.is_idle() {
+            return false;
+        }
+        self.place.base.state.set(StageState::Running);
+        let may_pass = self.behaviour.borrow_mut().shortcut_read_complete(pipeline);
+        self.end_codec_run(pipeline);
+        may_pass
+    }
+
+    /// While the output is lent, calls on the channel wait in tasks. So no mail can come.
+    #[inline(always)]
+    fn write_by_shortcut(&self, pipeline: &ChannelPipeline, mut message: B::Write) -> FlushIs {
+        let output = pipeline.output();
+        if self.is_idle()
+            && self.place.writes.is_empty()
+            && let Some(window) = output.window().or_else(|| pipeline.open_window())
+            && let Some(pending) = window.try_append(
+                #[inline(always)]
+                |output| self.behaviour.borrow_mut().shortcut_write(&mut message, output),
+            )
+        {
+            return pipeline.end_write_in_window(Ok(pending));
+        }
+        self.write_expecting_flush(pipeline, message)
     }
 }
 

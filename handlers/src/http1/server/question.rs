@@ -1,6 +1,6 @@
 //! What a request allows its response to be.
 
-use http::{Method, StatusCode, Version};
+use http::{StatusCode, Version};
 
 use crate::http1::fields::Announced;
 use crate::http1::head::{Asked, Facts, Framing};
@@ -33,18 +33,19 @@ impl Question {
 
     #[inline]
     pub(super) fn new(request: &Request, facts: Facts) -> Self {
-        let asked = match *request.method() {
-            Method::HEAD => Asked::Head,
-            Method::CONNECT => Asked::Connect,
-            _ if facts.switches => Asked::Upgrade,
-            _ => Asked::Usual,
-        };
+        let asked = Asked::by(request, facts.switches);
         let is_old = request.version() == Version::HTTP_10;
         Self { asked, is_old, is_last: facts.is_last, awaits_continue: facts.expects_continue }
     }
 
     pub(super) fn may_switch(&self) -> bool {
-        matches!(self.asked, Asked::Connect | Asked::Upgrade)
+        self.asked.may_switch()
+    }
+
+    /// Whether the connection goes on after the response, whose head need not say so.
+    #[inline]
+    pub(super) fn is_usual(&self) -> bool {
+        self.asked == Asked::Usual && !self.is_old && !self.is_last && !self.awaits_continue
     }
 
     pub(super) fn takes_interim_responses(&self) -> bool {

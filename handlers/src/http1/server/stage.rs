@@ -1,20 +1,24 @@
 //! The stage that pairs each request with its response.
 
 use std::collections::VecDeque;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
-use nioxide_channel::{ChannelPromise, DuplexContext, DuplexHandler, Exchange, ReadPause};
+use nioxide_channel::{
+    ChannelPromise, DuplexContext, DuplexHandler, EncodeBuffer, Exchange, ReadPause,
+};
 
 use super::Http1Server;
 use super::question::{Answer, Question};
 use crate::http1::aggregator::Message;
 use crate::http1::decoder::{Decoded, Http1Decoder, Refusal, fire_last};
-use crate::http1::head::Requests;
+use crate::http1::head::{Facts, Requests};
 use crate::http1::message::Content;
+use crate::http1::spare::Recycled;
 use crate::http1::writing::{self, BodyWriter, Progress, misuse};
-use crate::http1::{Outgoing, Part, Request, Response, fields};
+use crate::http1::{Outgoing, Part, Request, Response, date};
 use crate::timeout::{Patience, close_for};
 use crate::{Bytes, Error, ErrorKind, Result, scratch};
 
@@ -32,6 +36,9 @@ pub(super) struct Http1ServerStage {
     pause: Option<ReadPause>,
     patience: Patience,
     wait: Wait,
+    /// The clock has been read in this read burst, for the `Date` of its responses.
+    has_date: bool,
+    is_draining: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,12 +65,32 @@ impl DuplexHandler for Http1ServerStage {
     type Write = Outgoing<Response>;
     type Out = Bytes;
     const IGNORES_FLUSH_AND_READ: bool = true;
+    const HAS_SHORTCUTS: bool = true;
 
     fn handler_added(&mut self, ctx: &mut Context) -> Result<()> {
+        self.is_draining = ctx.channel().is_draining();
         self.sample(ctx).inspect_err(|error| ctx.abort_with(error.clone()))
     }
 
-    #[inline]
+    #[inline(always)]
+    fn shortcut_read(&mut self, decoded: Self::In) -> ControlFlow<Part<Request>, Self::In> {
+        match decoded {
+            Decoded::Head(request, facts)
+                if self.response == Responding::NotOwed
+                    && self.waiting.is_empty()
+                    && !(facts.has_body() || facts.switches) =>
+            {
+                self.begin_request(&request, facts);
+                if !self.has_date {
+                    self.has_date = true;
+                    date::refresh();
+                }
+                ControlFlow::Break(Part::Whole(request.unbox()))
+            }
+            other => ControlFlow::Continue(other),
+        }
+    }
+
     fn channel_read(&mut self, ctx: &mut Context, decoded: Decoded<Request>) -> Result<()> {
         if self.waiting.is_empty() && self.is_ready_for_input() {
             return self.accept(ctx, decoded);
@@ -75,11 +102,24 @@ impl DuplexHandler for Http1ServerStage {
         Ok(())
     }
 
-    fn channel_read_complete(&mut self, ctx: &mut Context) -> Result<()> {
+    #[inline]
+    fn shortcut_read_complete(&mut self) -> bool {
         if self.is_reading_body {
             self.patience.note_progress();
         }
+        self.has_date = false;
+        true
+    }
+
+    fn channel_read_complete(&mut self, ctx: &mut Context) -> Result<()> {
+        self.shortcut_read_complete();
         ctx.fire_channel_read_complete();
+        Ok(())
+    }
+
+    fn channel_drain(&mut self, ctx: &mut Context) -> Result<()> {
+        self.is_draining = true;
+        ctx.fire_channel_drain();
         Ok(())
     }
 
@@ -103,7 +143,23 @@ impl DuplexHandler for Http1ServerStage {
         self.waiting.drain(..).count() > 0
     }
 
-    #[inline]
+    #[inline(always)]
+    fn shortcut_write(&mut self, message: &mut Self::Write, output: &mut EncodeBuffer) -> bool {
+        let Content::Part(Part::Whole(response)) = &mut message.0 else { return false };
+        let is_usual = self.response == Responding::Owed
+            && self.question.is_usual()
+            && self.has_date
+            && self.pause.is_none()
+            && !self.is_draining;
+        if !is_usual || !writing::plain_response(output, response) {
+            return false;
+        }
+        response.recycle_fields();
+        self.response = Responding::NotOwed;
+        self.patience.note_progress();
+        true
+    }
+
     fn write(
         &mut self,
         ctx: &mut Context,
@@ -166,6 +222,8 @@ impl Http1ServerStage {
             pause: None,
             patience: Patience::default(),
             wait: Wait::Nothing,
+            has_date: false,
+            is_draining: false,
         }
     }
 
@@ -175,15 +233,20 @@ impl Http1ServerStage {
             || self.is_reading_body && self.response != Responding::Over
     }
 
-    #[inline]
+    #[inline(always)]
+    fn begin_request(&mut self, request: &Request, facts: Facts) {
+        self.patience.note_progress();
+        self.question = Question::new(request, facts);
+        self.response = Responding::Owed;
+        self.is_reading_body = facts.has_body();
+    }
+
     fn accept(&mut self, ctx: &mut Context, decoded: Decoded<Request>) -> Result<()> {
         self.patience.note_progress();
         self.question.end_wait_for_continue();
         match decoded {
             Decoded::Head(request, facts) => {
-                self.question = Question::new(&request, facts);
-                self.response = Responding::Owed;
-                self.is_reading_body = facts.has_body();
+                self.begin_request(&request, facts);
                 if self.question.may_switch() {
                     self.pause.get_or_insert_with(|| ctx.pause_reading());
                 }
@@ -191,7 +254,7 @@ impl Http1ServerStage {
                     ctx.schedule(Duration::ZERO, |this, ctx| this.invite_body(ctx))?;
                 }
                 let part = if self.is_reading_body { Part::Head } else { Part::Whole };
-                ctx.fire_channel_read(part(request));
+                ctx.fire_channel_read(part(request.unbox()));
             }
             Decoded::Data(data) => ctx.fire_channel_read(Part::Data(data)),
             Decoded::Last(data, trailers) => {
@@ -279,7 +342,7 @@ impl Http1ServerStage {
             writing::response_head(output, response, announced.has_date, framing, connection);
         };
         body.write_data(ctx, head, data, promise)?;
-        fields::recycle(response.headers_mut());
+        response.recycle_fields();
         Ok(body)
     }
 

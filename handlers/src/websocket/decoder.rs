@@ -1,21 +1,21 @@
-//! Turning frames into messages, and checking them on the way.
+//! The stage that turns frames into messages, and checks them on the way.
 
 use nioxide_channel::bytes::Buf;
-use nioxide_channel::pooled_copy;
+use nioxide_channel::{Decoder, pooled_copy, pooled_map};
 
-use super::deflate::Deflate;
+use super::deflate::{Agreement, Inflater};
 use super::frame::{Header, Mask, Opcode, Violation};
 use super::{Close, Message, Role, Text};
-use crate::{Bytes, scratch};
+use crate::{Bytes, Result, scratch};
 
-/// Up to this size a payload is unmasked on the stack.
-const SHORT: usize = 128;
+/// The longest payload that [`pooled_map`] takes without an allocation.
+const LONGEST_MAPPED: usize = 32 << 10;
 /// So many bytes inflate to at most a thousand times as many.
 const INFLATED_AT_ONCE: usize = 1 << 10;
 /// After inflating so many bytes it lets the loop serve others.
-const INFLATED_PER_TURN: usize = 1 << 20;
+const INFLATED_PER_TURN: u32 = 1 << 20;
 
-/// What the codec passes to the session.
+/// What the decoder passes to the session.
 pub(super) enum Incoming {
     Message(Message),
     Ping(Bytes),
@@ -30,11 +30,12 @@ pub(super) enum Incoming {
     TurnSpent,
 }
 
-pub(super) struct Receiver {
+pub(super) struct WebSocketDecoder {
     role: Role,
     max_message_len: usize,
     unfinished: Option<Box<Unfinished>>,
-    inflated_in_turn: usize,
+    inflater: Option<Box<Inflater>>,
+    inflated_in_turn: u32,
     /// After a Close or a violation, input is dropped.
     has_ended: bool,
 }
@@ -52,33 +53,76 @@ struct Unfinished {
 
 type Step = Result<Option<Incoming>, Violation>;
 
-impl Receiver {
-    pub(super) fn new(role: Role, max_message_len: usize) -> Self {
-        Self { role, max_message_len, unfinished: None, inflated_in_turn: 0, has_ended: false }
+impl Decoder for WebSocketDecoder {
+    type Message = Incoming;
+
+    #[inline(always)]
+    fn decode(&mut self, input: &mut Bytes) -> Result<Option<Incoming>> {
+        match self.read_usual_frame(input) {
+            Some(message) => Ok(Some(Incoming::Message(message))),
+            None if input.is_empty() => Ok(None),
+            None => Ok(self.step(input)),
+        }
     }
 
-    pub(super) fn is_mid_message(&self) -> bool {
+    fn decode_eof(&mut self, input: &mut Bytes) -> Result<Option<Incoming>> {
+        let is_cut = !input.is_empty() || self.is_mid_message();
+        input.clear();
+        let cut_off = Violation::of_protocol("the stream ended inside a message");
+        Ok(is_cut.then_some(Incoming::Violation(cut_off)))
+    }
+
+    fn is_mid_message(&self) -> bool {
         self.unfinished.is_some()
     }
 
-    pub(super) fn held_bytes(&self) -> usize {
-        self.unfinished.as_ref().map_or(0, |it| it.payload.capacity())
+    fn held_bytes(&self) -> usize {
+        let message = self.unfinished.as_ref().map_or(0, |it| it.payload.capacity());
+        message + self.inflater.as_ref().map_or(0, |it| it.held_bytes())
+    }
+}
+
+impl WebSocketDecoder {
+    pub(super) fn new(role: Role, max_message_len: usize) -> Self {
+        let (unfinished, inflater, inflated_in_turn, has_ended) = Default::default();
+        Self { role, max_message_len, unfinished, inflater, inflated_in_turn, has_ended }
     }
 
-    /// Takes one step into `input`.
-    #[inline]
-    pub(super) fn read(
-        &mut self,
-        input: &mut Bytes,
-        deflate: Option<&mut Deflate>,
-    ) -> Option<Incoming> {
-        if self.has_ended || input.is_empty() {
+    pub(super) fn set_compression(&mut self, agreement: Option<Agreement>) {
+        self.inflater = agreement.map(|it| Box::new(Inflater::new(it)));
+    }
+
+    /// Takes a client's valid message, if it is one short and plain frame that has come whole.
+    #[inline(always)]
+    fn read_usual_frame(&self, input: &mut Bytes) -> Option<Message> {
+        if self.role != Role::Server || self.has_ended || self.unfinished.is_some() {
+            return None;
+        }
+        let (opcode, mask, payload) = Header::parse_usual(input)?;
+        let end = payload.end;
+        let masked = input.get(payload).filter(|it| it.len() <= self.max_message_len)?;
+        if masked.len() > LONGEST_MAPPED {
+            return None;
+        }
+        let mut is_ascii = false;
+        let payload = pooled_map(masked, |from, to| is_ascii = mask.copy_unmasked(from, to));
+        if opcode == Opcode::Text && !is_ascii && simdutf8::basic::from_utf8(&payload).is_err() {
+            return None;
+        }
+        input.advance(end);
+        Some(message(opcode, payload))
+    }
+
+    /// Takes one step into `input`, which is not empty.
+    #[inline(never)]
+    fn step(&mut self, input: &mut Bytes) -> Option<Incoming> {
+        if self.has_ended {
             input.clear();
             return None;
         }
         let step = match &self.unfinished {
-            Some(message) if message.frame.is_some() => self.read_payload(input, deflate),
-            _ => self.read_frame(input, deflate),
+            Some(message) if message.frame.is_some() => self.read_payload(input),
+            _ => self.read_frame(input),
         };
         step.unwrap_or_else(|violation| {
             input.clear();
@@ -87,10 +131,9 @@ impl Receiver {
         })
     }
 
-    #[inline]
-    fn read_frame(&mut self, input: &mut Bytes, deflate: Option<&mut Deflate>) -> Step {
+    fn read_frame(&mut self, input: &mut Bytes) -> Step {
         let Some((header, start)) = Header::parse(input)? else { return Ok(None) };
-        self.check(&header, deflate.is_some())?;
+        self.check(&header)?;
         let is_there = header.len <= (input.len() - start) as u64;
         let is_usual =
             is_there && header.is_final && !header.is_compressed && self.unfinished.is_none();
@@ -108,7 +151,7 @@ impl Receiver {
             if header.len > 0 && self.take_spent_turn() {
                 return Ok(Some(Incoming::TurnSpent));
             }
-            return self.read_payload(input, deflate);
+            return self.read_payload(input);
         }
         if !is_there {
             return Ok(None);
@@ -127,17 +170,17 @@ impl Receiver {
                 let cuts_message = self.unfinished.take().is_some();
                 Incoming::Close { close: Box::new(parse_close(&payload)?), cuts_message }
             }
-            opcode => message(opcode, payload),
+            opcode => Incoming::Message(message(opcode, payload)),
         }))
     }
 
-    #[inline]
-    fn check(&self, header: &Header, may_be_compressed: bool) -> Result<(), Violation> {
+    fn check(&self, header: &Header) -> Result<(), Violation> {
         let (is_control, is_continuation) =
             (header.opcode.is_control(), header.opcode == Opcode::Continuation);
         let why = if header.mask.is_some() != (self.role == Role::Server) {
             "a client must mask its frames, and a server must not"
-        } else if header.is_compressed && (!may_be_compressed || is_control || is_continuation) {
+        } else if header.is_compressed && (self.inflater.is_none() || is_control || is_continuation)
+        {
             "a frame is marked as compressed, and cannot be"
         } else if is_control && (!header.is_final || header.len > Header::MAX_CONTROL_LEN as u64) {
             "a control frame is fragmented or too long"
@@ -159,17 +202,16 @@ impl Receiver {
     }
 
     /// Takes what is there of the current frame's payload.
-    #[inline(never)]
-    fn read_payload(&mut self, input: &mut Bytes, deflate: Option<&mut Deflate>) -> Step {
+    fn read_payload(&mut self, input: &mut Bytes) -> Step {
         let Some(unfinished) = &mut self.unfinished else { return Ok(None) };
         let (before, limit) = (unfinished.payload.len(), self.max_message_len);
-        let is_whole = unfinished.take(input, deflate, limit)?;
+        let is_whole = unfinished.take(input, self.inflater.as_deref_mut(), limit)?;
         unfinished.check_text(is_whole)?;
         if unfinished.is_compressed {
-            self.inflated_in_turn += unfinished.payload.len() - before;
+            self.inflated_in_turn += (unfinished.payload.len() - before) as u32;
         }
         if let Some(whole) = self.unfinished.take_if(|_| is_whole) {
-            return Ok(Some(message(whole.opcode, whole.payload.into())));
+            return Ok(Some(Incoming::Message(message(whole.opcode, whole.payload.into()))));
         }
         Ok(self.take_spent_turn().then_some(Incoming::TurnSpent))
     }
@@ -188,18 +230,18 @@ impl Unfinished {
     fn take(
         &mut self,
         input: &mut Bytes,
-        deflate: Option<&mut Deflate>,
+        inflater: Option<&mut Inflater>,
         limit: usize,
     ) -> Result<bool, Violation> {
         let Some(frame) = &mut self.frame else { return Ok(false) };
-        let mut deflate = deflate.filter(|_| self.is_compressed);
+        let mut inflater = inflater.filter(|_| self.is_compressed);
         let mut len = frame.len.min(input.len() as u64) as usize;
-        if let Some(deflate) = &mut deflate {
+        if let Some(inflater) = &mut inflater {
             len = len.min(INFLATED_AT_ONCE);
             let piece = &mut [0; INFLATED_AT_ONCE][..len];
             piece.copy_from_slice(&input[..len]);
             frame.mask.iter_mut().for_each(|mask| mask.apply(piece));
-            deflate.inflate(piece, &mut self.payload, limit)?;
+            inflater.inflate(piece, &mut self.payload, limit)?;
         } else {
             let start = self.payload.len();
             self.payload.extend_from_slice(&input[..len]);
@@ -208,8 +250,8 @@ impl Unfinished {
         input.advance(len);
         frame.len -= len as u64;
         let is_whole = self.frame.take_if(|it| it.len == 0).is_some_and(|it| it.is_final);
-        if let Some(deflate) = deflate.filter(|_| is_whole) {
-            deflate.finish(&mut self.payload, limit)?;
+        if let Some(inflater) = inflater.filter(|_| is_whole) {
+            inflater.finish(&mut self.payload, limit)?;
         }
         Ok(is_whole)
     }
@@ -228,14 +270,9 @@ impl Unfinished {
 }
 
 /// The read buffer is shared, so the mask comes off in a pooled copy. That also pins no read buffer.
-#[inline]
 fn unmasked(payload: &[u8], mask: Option<Mask>) -> Bytes {
     let Some(mut mask) = mask else { return pooled_copy(payload) };
-    if let Some(copy) = [0; SHORT].get_mut(..payload.len()) {
-        copy.copy_from_slice(payload);
-        mask.apply(copy);
-        return pooled_copy(copy);
-    }
+
     scratch::build(|copy| {
         copy.extend_from_slice(payload);
         mask.apply(copy);
@@ -243,11 +280,11 @@ fn unmasked(payload: &[u8], mask: Option<Mask>) -> Bytes {
 }
 
 #[inline]
-fn message(opcode: Opcode, payload: Bytes) -> Incoming {
-    Incoming::Message(match opcode {
+fn message(opcode: Opcode, payload: Bytes) -> Message {
+    match opcode {
         Opcode::Text => Message::Text(Text(payload)),
         _ => Message::Binary(payload),
-    })
+    }
 }
 
 fn parse_close(payload: &[u8]) -> Result<Close, Violation> {
