@@ -21,6 +21,7 @@ mod propagation;
 mod random;
 mod serve;
 mod settings;
+mod shortcuts;
 mod support;
 mod tasks;
 mod teardown;

@@ -188,3 +188,36 @@ fn a_held_head_counts_with_its_target_and_its_names() {
         channel.with_pipeline(|it| it.with_handler(|it: &mut Aggregator<Request>| it.held_bytes()));
     assert!(held.unwrap() > 2 * long.len());
 }
+
+#[test]
+fn nothing_of_one_request_shows_in_the_next() {
+    let names = ["Accept", "ACCEPT", "accept-language", "Cookie", "te", "x-a^b", "x-a~b", "X-A^B"];
+    let (channel, mut random) = (server(), fastrand::Rng::with_seed(7));
+    let mut fields = vec![("Host", "a")];
+    for _ in 0..3000 {
+        let field = (names[random.usize(..names.len())], ["", "1", "2", "22"][random.usize(..4)]);
+        match random.usize(1..6) {
+            at if at >= fields.len() => fields.push(field),
+            at if random.bool() => fields[at] = field,
+            at => fields.truncate(at),
+        }
+        let (method, target) = [("GET", "/"), ("DELETE", "/x?y")][random.usize(..2)];
+        let lines: String =
+            fields.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        channel.write_inbound(format!("{method} {target} HTTP/1.1\r\n{lines}\r\n"));
+
+        let Some(Part::Whole(mut request)) = channel.read_inbound() else { panic!("{lines}") };
+        let builder = http::Request::builder().method(method).uri(target);
+        let builder = fields.iter().fold(builder, |it, (name, value)| it.header(*name, *value));
+        assert_eq!(describe(&request, None), describe(&builder.body(Bytes::new()).unwrap(), None));
+        match random.usize(..6) {
+            0 => _ = request.headers_mut().insert("added", 1.into()),
+            1 => request.headers_mut().values_mut().for_each(|it| it.set_sensitive(true)),
+            _ => {}
+        }
+        let mut response = response_to(request, "");
+        assert!(response.headers().is_empty());
+        response.headers_mut().insert("set-cookie", 1.into());
+        write(&channel, response);
+    }
+}

@@ -158,3 +158,37 @@ fn no_length_is_made_up_for_a_head_that_is_answered_without_a_body() {
     write(&channel, response(200, &[], ""));
     assert_eq!(sent(&channel), "HTTP/1.1 200 OK\r\n\r\n");
 }
+
+#[test]
+fn a_response_is_the_same_within_its_requests_burst_and_after_it() {
+    const LONG: &str = include_str!("responses.rs");
+    let fields: [&[_]; 5] = [
+        &[],
+        &[("x", "1"), ("x", "2"), ("y", "")],
+        &[("connection", "close")],
+        &[("transfer-encoding", "chunked")],
+        &[("date", "then")],
+    ];
+    let old = "GET / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n";
+    let last = "GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n";
+    for (request, status) in [GET, HEAD, old, last]
+        .into_iter()
+        .flat_map(|it| [200, 204, 304, 404, 599].map(|status| (it, status)))
+    {
+        for (fields, body) in
+            fields.into_iter().flat_map(|it| ["", "ab", LONG].map(|body| (it, body)))
+        {
+            let at_once = EmbeddedChannel::new(|pipeline| {
+                let answer = move || response(status, fields, body);
+                Http1Server::new()
+                    .add_to(pipeline)
+                    .on_read(move |ctx, _| ctx.write_and_flush(answer()))
+            });
+            at_once.write_inbound(request);
+            let later = asked(request);
+            write(&later, response(status, fields, body));
+            assert_eq!(sent(&at_once), sent(&later), "{request} {status} {fields:?}");
+            assert_eq!(at_once.is_outbound_ended(), later.is_outbound_ended());
+        }
+    }
+}

@@ -104,3 +104,18 @@ fn a_client_refuses_a_masked_frame() {
     );
     assert_eq!(frames(&client), [close(1002)]);
 }
+
+#[test]
+fn a_text_is_checked_at_every_place_of_every_length() {
+    for len in 1..42 {
+        let text = "é".repeat(len / 8) + &"a".repeat(len - len / 8 * 2);
+        assert_eq!(echoed(&masked(TEXT, &text))[0], (TEXT, text.into()));
+        for at in 0..len {
+            let mut wrong = vec![b'a'; len];
+            wrong[at] = 0x80;
+            let (channel, _) = serve(WebSocket::new(), "", echo);
+            channel.write_inbound(masked(TEXT, wrong));
+            assert_eq!(frames(&channel), [close(1007)], "at {at} of {len}");
+        }
+    }
+}
