@@ -47,7 +47,8 @@ struct CopyPool(RefCell<[CopyClass; COPY_CLASSES]>);
 
 impl Default for CopyPool {
     fn default() -> Self {
-        Self(RefCell::new(copy_blocks(16)))
+        // On io_uring, all that one turn writes is in use until the next.
+        Self(RefCell::new(copy_blocks(64)))
     }
 }
 
@@ -55,7 +56,7 @@ impl Default for CopyPool {
 ///
 /// Unlike [`Bytes::copy_from_slice`] it allocates nothing once warm, for up to 32 KiB: the running
 /// loop, or else the thread, uses a block again when its bytes have been dropped, and keeps less
-/// than 3 MiB of such blocks.
+/// than 6 MiB of such blocks.
 #[inline]
 pub fn pooled_copy(bytes: &[u8]) -> Bytes {
     pooled_concat(&[bytes], bytes.len())
