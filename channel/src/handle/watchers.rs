@@ -101,6 +101,16 @@ impl Channel {
         ready_promise(&mut guarded).future()
     }
 
+    /// Whether a stream that joins the pipeline now need not wait for `channel_active`. An accepted
+    /// channel is active from the start, but a handshake may hold the event back, as for a PROXY header.
+    pub(crate) fn may_start_when_added(&self) -> bool {
+        self.is_active() && (self.lifecycle().has_announced_active() || !self.has_ready_holds())
+    }
+
+    pub(crate) fn has_ready_holds(&self) -> bool {
+        self.guarded().ready_holds > 0
+    }
+
     pub(crate) fn hold_ready(&self) -> ReadyHold {
         self.guarded().ready_holds += 1;
         ReadyHold(Some(self.clone()))

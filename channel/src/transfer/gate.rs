@@ -37,6 +37,8 @@ struct Running {
     /// Next to nothing, but it keeps the channel from looking as if nothing were pending.
     charged: usize,
     is_stream: bool,
+    /// The write of the latest chunk.
+    written: Option<ChannelFuture>,
 }
 
 /// Whether bytes get through the stages in front of the gate. Until they do, a handshake there may
@@ -174,8 +176,8 @@ impl Gate {
     fn start(&mut self, ctx: &mut Ctx, Request { source, promise }: Request) {
         if promise.set_uncancellable() {
             let charged = ctx.channel_pipeline().message_waits(0);
-            self.running =
-                Some(Running { promise, charged, is_stream: matches!(source, Source::Stream(_)) });
+            let is_stream = matches!(source, Source::Stream(_));
+            self.running = Some(Running { promise, charged, is_stream, written: None });
             // What was written before must not wait for a source that is slow to begin.
             ctx.flush();
             self.step(ctx, source, Bytes::new());
@@ -192,8 +194,13 @@ impl Gate {
         // An empty write tells when all before it is in the kernel, and shows handlers the activity.
         let written = (bypasses || !chunk.is_empty()).then(|| write_and_flush(ctx, chunk));
         let has_written = written.is_some();
-        if has_written && held_by_stages() > held_before {
+        // Once bytes have got through, only a new handshake needs input. A shaper just takes its time.
+        let may_need_input = || self.passage != Passage::Open || channel.handle().has_ready_holds();
+        if has_written && held_by_stages() > held_before && may_need_input() {
             self.passage = Passage::Blocked;
+        }
+        if let Some(running) = &mut self.running {
+            running.written.clone_from(&written);
         }
         let step = async move {
             if let Some(written) = written {
@@ -260,7 +267,12 @@ impl Gate {
         _ = ctx.schedule(limit, move |this, ctx| {
             let was_silent = mem::take(&mut this.silence) == SilenceWatch::Silent;
             let Some(running) = &this.running else { return Ok(()) };
-            if running.is_stream && was_silent && ctx.channel().flow().buffered() == 0 {
+            let is_writing = running.written.as_ref().is_some_and(|it| !it.is_done());
+            if running.is_stream
+                && was_silent
+                && !is_writing
+                && ctx.channel().flow().buffered() == 0
+            {
                 let message = format!("a close waited {limit:?} for a stream (WriteStallTimeout)");
                 ctx.channel_pipeline()
                     .notify(Notice::OverLimit(Error::new(ErrorKind::TimedOut, message)));

@@ -54,7 +54,7 @@ impl InboundHandler for ByteStreamHandler {
         if ctx.channel().is_input_shutdown() {
             self.channel_eof(ctx)?;
         }
-        if ctx.channel().is_active() {
+        if ctx.channel().may_start_when_added() {
             self.attach(ctx);
         }
         if ctx.channel().is_draining() {

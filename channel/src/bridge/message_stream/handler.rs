@@ -106,7 +106,7 @@ impl<In: 'static, Out: 'static> InboundHandler for MessageStreamHandler<In, Out>
         if self.channel.is_input_shutdown() {
             self.shared.end(Ok(()));
         }
-        if self.channel.is_active() { self.hand_out(ctx) } else { Ok(()) }
+        if self.channel.may_start_when_added() { self.hand_out(ctx) } else { Ok(()) }
     }
 
     fn channel_active(&mut self, ctx: &mut Context<Self>) -> Result<()> {
