@@ -26,6 +26,11 @@ impl HeldOutput {
         self.steps.is_empty()
     }
 
+    /// The bytes of the writes.
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
     /// Takes a write, which counts toward writability and cannot be cancelled from here on.
     pub(crate) fn write<H>(&mut self, ctx: &mut Context<H>, bytes: Bytes, promise: ChannelPromise) {
         if promise.set_uncancellable() {

@@ -53,6 +53,9 @@
 //! | change a timeout while it runs | [`TimeoutChange`] |
 //! | see all that passes | [`LoggingHandler`] |
 //!
+//! Two kinds work on bytes, next to the socket: [`TrafficShaper`] limits their rate, and the handlers of
+//! [`proxy_protocol`] pass a client's address between a load balancer and a server.
+//!
 //! [`ChannelGroup`] broadcasts to many channels. TLS, HTTP and WebSocket are in the modules `tls`, `http1`,
 //! `http` (on hyper) and `websocket`, each behind the feature of its name. So is `tunnel`, which
 //! connects through a SOCKS5 or HTTP proxy.
@@ -61,17 +64,18 @@
 
 mod codec;
 mod group;
-#[cfg(feature = "tunnel")]
 mod held_output;
 #[cfg(feature = "http")]
 pub mod http;
 #[cfg(feature = "http1")]
 pub mod http1;
 mod logging;
-#[cfg(any(feature = "tls", feature = "tunnel"))]
 mod preamble;
+pub mod proxy_protocol;
 #[cfg(feature = "http1")]
 mod scratch;
+mod shaping;
+mod sync;
 mod timeout;
 #[cfg(feature = "tls")]
 pub mod tls;
@@ -90,6 +94,7 @@ pub use codec::{
 pub use group::{Audience, ChannelGroup, SlowConsumer};
 pub use logging::LoggingHandler;
 pub use nioxide_channel::{self as channel, Bytes, Error, ErrorKind, Result};
+pub use shaping::{RateLimit, TrafficShaper};
 pub use timeout::{
     IdleState, IdleStateEvent, IdleStateHandler, ReadTimeoutHandler, TimeoutChange,
     WriteTimeoutHandler,

@@ -125,29 +125,38 @@ impl Preamble {
         true
     }
 
-    /// Opens the connection to the later stages. The input that is left is their first.
-    pub(crate) fn succeed<H: 'static>(&mut self, ctx: &mut Context<H>) -> Result<()> {
+    /// Opens the connection to the later stages, and removes the handler. The input that is left is
+    /// their first.
+    pub(crate) fn succeed<H>(&mut self, ctx: &mut Context<H>) -> Result<()> {
+        self.succeed_with(ctx, |ctx| ctx.remove_self())
+    }
+
+    /// [`succeed`](Self::succeed), with the edit by which the handler leaves.
+    pub(crate) fn succeed_with<H>(
+        &mut self,
+        ctx: &mut Context<H>,
+        leave: impl FnOnce(&mut Context<H>) -> Result<()>,
+    ) -> Result<()> {
+        if self.is_read_wanted {
+            ctx.read();
+        }
+        if ctx.channel().is_open() {
+            leave(ctx)?;
+        }
         let progress = mem::replace(&mut self.progress, Progress::Succeeded);
         if let Progress::Begun { timer: Some(timer) } = progress {
             timer.cancel();
         }
-        if self.is_read_wanted {
-            ctx.read();
-        }
         if mem::take(&mut self.keeps_active) {
             ctx.fire_channel_active();
         }
-        if let Some(ready) = self.ready.take() {
-            ready.complete(Ok(()));
-        }
-        if !ctx.channel().is_open() {
-            return Ok(());
-        }
         // Behind the edit, the payload goes back to where it came from. There it waits for the end
         // of a pause, and for a read if auto-read is off.
-        ctx.remove_self()?;
-        if self.has_input() {
+        if self.has_input() && ctx.channel().is_active() {
             ctx.fire_channel_read(mem::take(&mut self.input).freeze());
+        }
+        if let Some(ready) = self.ready.take() {
+            ready.complete(Ok(()));
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use self::IdleState::{All, Reader, Writer};
 use super::change::{NextCheck, TimeoutChange};
 use super::peer_watch::{PeerWatch, close_for, give_up_on_peer};
 use super::silence::Silence;
+use crate::shaping::last_throttled;
 
 /// What a channel has not done for a while.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,7 +41,8 @@ pub struct IdleStateEvent {
 /// A read counts at the end of its burst. A write counts when it ends, well or badly, so the writer
 /// and all timers cost a promise for each write that passes.
 ///
-/// The writer timer runs for as long as the channel is active, as a heartbeat needs. The other two
+/// The writer timer runs for as long as the channel is active, as a heartbeat needs, unless a
+/// [`TrafficShaper`](crate::TrafficShaper) makes writes wait. The other two
 /// measure the peer, as a [`ReadTimeoutHandler`](super::ReadTimeoutHandler) does.
 ///
 /// ```
@@ -180,7 +182,10 @@ impl<In: 'static, Out: 'static> IdleStateHandler<In, Out> {
         let Some(silence) = silence.filter(|_| ctx.channel().is_active()) else { return Ok(()) };
         let wait = match state {
             Reader => self.peer[0].check(ctx, silence, now),
-            Writer => silence.time_left(now),
+            Writer => silence.time_left(now).or_else(|| {
+                silence.restart(last_throttled(ctx)?);
+                silence.time_left(now)
+            }),
             All => self.peer[1].check(ctx, silence, now),
         };
         if let Some(wait) = wait {

@@ -8,11 +8,15 @@ use nioxide_channel::{
     ChannelFuture, ChannelPromise, Error, ErrorKind, OutboundContext, OutboundHandler, Result,
 };
 
+use crate::shaping::last_throttled;
+
 /// Fires one [`ErrorKind::TimedOut`] and aborts the channel when a write has not ended in time,
 /// counted from the write and not from its flush. It costs a promise for each write that passes.
 ///
 /// This bounds each write however large it is. To give up only on a peer that takes nothing at all,
 /// see [`WriteStallTimeout`](nioxide_channel::ChannelOption::WriteStallTimeout).
+///
+/// The time starts again whenever a [`TrafficShaper`](crate::TrafficShaper) makes writes wait.
 #[derive(Debug)]
 pub struct WriteTimeoutHandler<Out> {
     timeout: Option<Duration>,
@@ -35,7 +39,12 @@ impl<Out: 'static> WriteTimeoutHandler<Out> {
             (self.writes, self.has_timer) = Default::default();
             return Ok(());
         };
-        let left = timeout.saturating_sub(ctx.executor().now().duration_since(*began));
+        let now = ctx.executor().now();
+        let left_since = |began| timeout.saturating_sub(now.duration_since(began));
+        let mut left = left_since(*began);
+        if left.is_zero() {
+            left = last_throttled(ctx).map_or(left, left_since);
+        }
         if !left.is_zero() {
             return ctx.schedule(left, Self::check).map(drop);
         }

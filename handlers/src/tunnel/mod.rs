@@ -8,8 +8,10 @@
 //! # use nioxide_handlers::{LineCodec, tunnel::Tunnel};
 //! # async fn greet(client: Bootstrap) -> Result<()> {
 //! let tunnel: Tunnel = "socks5://ann:secret@proxy.example.com:1080".parse()?;
-//! let to_target = tunnel.to("chat.example.com", 7000)?;
-//! let build = |pipeline: Pipeline| pipeline.duplex(to_target).codec(LineCodec::new());
+//! let via = tunnel.clone();
+//! let build = move |pipeline: Pipeline| -> Result<_> {
+//!     Ok(pipeline.duplex(via.to("chat.example.com", 7000)?).codec(LineCodec::new()))
+//! };
 //! client.connect_messages(tunnel.proxy(), build).await?.send("hello").await
 //! # }
 //! ```

@@ -14,6 +14,8 @@ mod length_field;
 mod logging;
 mod manual_reads;
 mod measuring_the_peer;
+mod proxy_protocol;
+mod shaping;
 mod sockets;
 mod support;
 mod timeouts;

@@ -211,4 +211,12 @@ pub(crate) const FAULTS: &[Fault] = &[
         to: "",
         model: "watchdog::a_resting_watchdog_hears_that_its_loop_has_gone",
     },
+    Fault {
+        what: "a reservation overwrites one that came between its load and its store",
+        file: "handlers/src/shaping/bucket.rs",
+        function: "reserve",
+        from: "self.paid_until.compare_exchange(paid_until, end, Relaxed, Relaxed)",
+        to: "Ok::<u64, u64>(self.paid_until.swap(end, Relaxed))",
+        model: "rates::two_loops_never_get_the_same_time",
+    },
 ];

@@ -17,6 +17,7 @@ mod channels;
 mod harness;
 mod historic;
 mod promises;
+mod rates;
 mod rebuild;
 mod resolver;
 mod states;

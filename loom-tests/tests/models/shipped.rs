@@ -1,5 +1,7 @@
 //! The protocols of the upper crates, compiled from their own files against `crate::sync`.
 
+#[path = "../../../handlers/src/shaping/bucket.rs"]
+pub(crate) mod bucket;
 #[path = "../../../channel/src/state/flow.rs"]
 pub(crate) mod flow;
 #[path = "../../../channel/src/state/lifecycle.rs"]

@@ -2,6 +2,7 @@
 
 mod escapes;
 mod faults;
+mod gateways;
 mod network;
 mod replay;
 mod seeing;
