@@ -51,6 +51,7 @@ impl Preamble {
         }
     }
 
+    #[cfg(feature = "tunnel")]
     pub(crate) fn has_begun(&self) -> bool {
         !matches!(self.progress, Progress::NotBegun { .. })
     }

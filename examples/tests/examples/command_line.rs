@@ -33,6 +33,15 @@ fn a_bad_flag_is_named() {
     assert_refused("echo_server", &["--idle-timeout", "never"], &["--idle-timeout", "never"]);
     assert_refused("echo_server", &["127.0.0.1:0", "--watchdog", "0"], &["watchdog", "above zero"]);
     assert_refused("tcp_proxy", &[], &["--upstream"]);
+    for (flag, causes) in [
+        ("--send-proxy=v3", ["--send-proxy", "v3"]),
+        ("--rate=0", ["--rate", "zero"]),
+        ("--dns=nowhere", ["--dns", "nowhere"]),
+        ("--via=ftp://a", ["proxy URL", "socks5://"]),
+        ("--via=http://a", ["--via", "Unix"]),
+    ] {
+        assert_refused("tcp_proxy", &["--upstream", "unix:a", flag], &causes);
+    }
     for seconds in ["soon", "-1", "nan", "1e99"] {
         let flag = format!("--connect-timeout={seconds}");
         let args = ["--upstream", "127.0.0.1:1", &flag];

@@ -102,3 +102,90 @@ fn an_upstream_that_does_not_answer_times_out() {
     let args = ["127.0.0.1:0", "--upstream", &upstream, "--connect-timeout", "0.2"];
     assert_resets(&Server::start("tcp_proxy", &args));
 }
+
+fn proxy_with(upstream: impl ToString, flags: &[&str]) -> Server {
+    let args = ["127.0.0.1:0", "--threads", "1", "--upstream", &upstream.to_string()];
+    Server::start("tcp_proxy", &[&args, flags].concat())
+}
+
+#[test]
+fn the_client_is_named_to_the_upstream_through_both_versions_of_the_proxy_protocol() {
+    let echo = Server::echo("1");
+    let inner = proxy_with(echo.address, &["--accept-proxy", "--send-proxy", "v1"]);
+    let outer = proxy_with(inner.address, &["--send-proxy", "v2"]);
+    let client = outer.connect();
+    let ports = (client.local_addr().unwrap().port(), outer.address.port());
+    let expected = format!("PROXY TCP4 127.0.0.1 127.0.0.1 {} {}\r\nhello", ports.0, ports.1);
+    assert_eq!(round_trip(&client, b"hello"), expected.as_bytes());
+
+    let claim = b"PROXY TCP6 2001:db8::1 ::1 1 2\r\n";
+    assert_eq!(round_trip(&inner.connect(), claim), claim);
+    let mut direct = inner.connect();
+    direct.write_all(b"hello").unwrap();
+    assert_eq!(direct.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+}
+
+#[test]
+fn a_tunnel_carries_early_bytes_and_a_half_close_and_a_refusal_resets() {
+    let via = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", via.local_addr().unwrap());
+    let proxy = proxy_with("unresolved.test:7", &["--via", &url]);
+    for status in [200, 403] {
+        let mut client = proxy.connect();
+        client.write_all(b"question").unwrap();
+        client.shutdown(Shutdown::Write).unwrap();
+        let via = via.try_clone().unwrap();
+        let mut tunnel = patient(in_time(move || via.accept().unwrap().0));
+        let expected = *b"CONNECT unresolved.test:7 HTTP/1.1\r\nHost: unresolved.test:7\r\n\r\n";
+        let mut request = expected.map(|_| 0);
+        tunnel.read_exact(&mut request).unwrap();
+        assert_eq!(request, expected);
+        tunnel.write_all(format!("HTTP/1.0 {status} So\r\n\r\ngreeting").as_bytes()).unwrap();
+        if status == 200 {
+            assert_eq!(read_all(&tunnel), b"question");
+            drop(tunnel);
+            assert_eq!(read_all(&client), b"greeting");
+        } else {
+            assert_eq!(client.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+        }
+    }
+}
+
+#[test]
+fn each_direction_keeps_to_the_rate() {
+    let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = proxy_with(upstream.local_addr().unwrap(), &["--rate", "1000000"]);
+    let client = proxy.connect();
+    let upstream = patient(in_time(move || upstream.accept().unwrap().0));
+    let sent = seeded_pattern(1, 400_000);
+    for (mut from, to) in [(&client, &upstream), (&upstream, &client)] {
+        let started = Instant::now();
+        std::thread::scope(|scope| {
+            scope.spawn(|| from.write_all(&sent).and(from.shutdown(Shutdown::Write)).unwrap());
+            assert!(read_all(to) == sent);
+        });
+        // A slow machine only makes it longer. The burst is 100,000 bytes.
+        assert!(started.elapsed().as_millis() >= 299, "{:?}", started.elapsed());
+    }
+}
+
+#[test]
+fn the_upstreams_name_is_resolved_at_the_given_name_server() {
+    let dns = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    let echo = Server::echo("1");
+    let upstream = format!("echo.test:{}", echo.address.port());
+    let proxy = proxy_with(upstream, &["--dns", &dns.local_addr().unwrap().to_string()]);
+    // Only the question for IPv4 is answered.
+    std::thread::spawn(move || {
+        const QUESTION: &[u8] = b"\x04echo\x04test\0\0\x01\0\x01";
+        let mut query = [0; 512];
+        while let Ok((_, asker)) = dns.recv_from(&mut query) {
+            if query[12..].starts_with(QUESTION) {
+                let header = b"\x81\x80\0\x01\0\x01\0\0\0\0";
+                let record = b"\xc0\x0c\0\x01\0\x01\0\0\0\x3c\0\x04\x7f\0\0\x01";
+                _ = dns.send_to(&[&query[..2], header, QUESTION, record].concat(), asker);
+            }
+        }
+    });
+    assert_eq!(round_trip(&proxy.connect(), b"hello"), b"hello");
+}

@@ -7,6 +7,7 @@ mod http;
 mod identity;
 mod nginx_origin;
 mod openssl;
+mod proxies;
 mod redis;
 #[allow(dead_code, reason = "these clients make their own connections")]
 #[path = "../support/mod.rs"]

@@ -12,7 +12,9 @@
 //! let build = move |pipeline: Pipeline| -> Result<_> {
 //!     Ok(pipeline.duplex(via.to("chat.example.com", 7000)?).codec(LineCodec::new()))
 //! };
-//! client.connect_messages(tunnel.proxy(), build).await?.send("hello").await
+//! let stream = client.connect_messages(tunnel.proxy(), build).await?;
+//! stream.send("hello").await?;
+//! # Ok(())
 //! # }
 //! ```
 

@@ -338,7 +338,7 @@ fn a_close_waits_for_a_stream_whose_chunk_outlasts_the_stall_timeout() {
 fn replies_that_queue_behind_a_throttled_one_stop_the_requests() {
     let channel = EmbeddedChannel::new(|pipeline| {
         pipeline.duplex(writes(1000)).on_read(|ctx, _| {
-            ctx.write_stream(OneChunk(Some(pattern(1000).into())))?;
+            ctx.write_stream(OneChunk(Some(pattern(1000))))?;
             ctx.flush();
             Ok(())
         })

@@ -1,6 +1,7 @@
 //! Every Rust block of the manual is an excerpt of code that is compiled.
 
 mod excerpts;
+mod gateway_stages;
 mod http_client;
 mod names;
 mod reconnecting;
