@@ -90,8 +90,9 @@ fn fill_from(
         map.clear();
         kept = 0;
     }
-    // A copy, so that a value which is kept pins no read buffer.
-    let copy = (head.len() <= LONGEST_SHARED_HEAD).then(|| pooled_copy(head));
+    // A copy, so that a value which is kept pins no read buffer. Only a map that starts afresh gets
+    // one, or a map that grows from message to message would pin the head of each.
+    let copy = (kept == 0 && head.len() <= LONGEST_SHARED_HEAD).then(|| pooled_copy(head));
     for field in &fields[kept..] {
         let value = match &copy {
             Some(copy) if !field.value.is_empty() => {

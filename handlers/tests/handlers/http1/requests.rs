@@ -221,3 +221,27 @@ fn nothing_of_one_request_shows_in_the_next() {
         write(&channel, response);
     }
 }
+
+#[cfg(feature = "http")]
+#[test]
+fn a_request_keeps_no_heads_of_those_before_it() {
+    let (channel, target) = (server(), "a".repeat(1000));
+    let ask = |fields: usize| {
+        let lines = "accept:a\r\n".repeat(fields);
+        channel.write_inbound(format!("GET /{target} HTTP/1.1\r\nHost: a\r\n{lines}\r\n"));
+        let Some(Part::Whole(request)) = channel.read_inbound() else { panic!("{lines}") };
+        write(&channel, response(200, &[], ""));
+        sent(&channel);
+        request
+    };
+    // Each has one field more than the last, whose values it takes over.
+    let last_of_many = || {
+        (1..100).for_each(|fields| _ = response_to(ask(fields), ""));
+        ask(100)
+    };
+    let _warm = [(); 3].map(|()| last_of_many());
+    let before = crate::http::ALLOCATOR.bytes();
+    let held = [(); 4].map(|()| last_of_many());
+    let each = (crate::http::ALLOCATOR.bytes() - before) / held.len() as isize;
+    assert!(each < 64 << 10, "{each}");
+}
