@@ -6,6 +6,7 @@ pub(in crate::http) const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 pub(super) const DATA: u8 = 0;
 pub(super) const HEADERS: u8 = 1;
 pub(super) const RST_STREAM: u8 = 3;
+const PUSH_PROMISE: u8 = 5;
 pub(super) const PING: u8 = 6;
 pub(super) const WINDOW_UPDATE: u8 = 8;
 const CONTINUATION: u8 = 9;
@@ -145,7 +146,7 @@ impl Header {
 
     /// Whether it belongs to a block of header fields, and more of that follows.
     pub(super) fn is_continued(self) -> bool {
-        matches!(self.kind(), HEADERS | CONTINUATION) && !self.has(END_HEADERS)
+        matches!(self.kind(), HEADERS | PUSH_PROMISE | CONTINUATION) && !self.has(END_HEADERS)
     }
 
     pub(super) fn is_continuation(self) -> bool {

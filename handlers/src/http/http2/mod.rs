@@ -14,7 +14,6 @@ use nioxide_channel::ByteStream;
 
 pub(super) use self::frames::{Frames, PREFACE};
 use self::frames::{Header, Token};
-
 pub(super) use self::unread::Side;
 use self::unread::UnreadBodies;
 
@@ -175,6 +174,12 @@ impl Wire {
         if len > 0 {
             buffer.put_slice(&self.header.bytes()[Header::LEN - self.header_due..][..len]);
             self.header_due -= len;
+            if self.header_due == 0
+                && self.header.kind() == frames::DATA
+                && !self.input.is_mid_payload()
+            {
+                self.unread.note_data(self.header, 0);
+            }
         }
     }
 

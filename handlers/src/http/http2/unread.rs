@@ -101,7 +101,10 @@ impl UnreadBodies {
     pub(super) fn note_received(&mut self, header: Header) {
         let (id, is_server) = (header.stream(), matches!(self.side, Side::Server));
         match header.kind() {
-            HEADERS if is_server && id > self.last_opened => self.open(id, !header.ends_stream()),
+            // A client's streams are odd. h2 may reset an even one, and then still takes lower ones.
+            HEADERS if is_server && id > self.last_opened && id % 2 == 1 => {
+                self.open(id, !header.ends_stream());
+            }
             RST_STREAM => self.change(id, |stream, _| stream.reset()),
             kind if header.ends_stream() => self.change(id, |stream, _| {
                 stream.has_trailers |= kind == HEADERS;
@@ -116,9 +119,10 @@ impl UnreadBodies {
         let (id, len) = (header.stream(), header.payload_len().saturating_sub(padding));
         self.change(id, |stream, buffers| {
             stream.padding += u64::from(padding);
-            // An empty frame keeps no buffer, and h2 takes only a hundred of them.
-            if len > 0 {
-                stream.received += u64::from(len);
+            // h2 drops an empty frame unless it ends the stream. That one keeps its buffer, and counts
+            // as a byte so that it lies past all that has been read.
+            if len > 0 || header.ends_stream() {
+                stream.received += u64::from(len.max(1));
                 let buffer = buffers.add_frame(id, stream.received);
                 match stream.runs.back_mut() {
                     Some((last, end)) if *last == buffer => *end = stream.received,

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use hyper::body::{Body, Incoming};
 use hyper::header::{CONNECTION, CONTENT_LENGTH, HeaderValue};
-use hyper::{Method, Request, Response, StatusCode, Version};
+use hyper::{Method, Request, Response, StatusCode, Uri, Version};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
@@ -43,12 +43,13 @@ where
     type Future = Call<S::Future>;
 
     #[inline]
-    fn call(&self, request: Request<Incoming>) -> Self::Future {
+    fn call(&self, mut request: Request<Incoming>) -> Self::Future {
         let is_http2 = request.version() == Version::HTTP_2;
         // An HTTP/1 head lies in hyper's read buffer, which is counted as a whole.
         let weight = if is_http2 { weight_of_http2_head(&request) } else { 0 };
         let in_flight = self.activity.begin_request(!request.body().is_end_stream(), weight);
         if is_http2 {
+            copy_uri(request.uri_mut());
             in_flight.review_held_bytes();
         }
         let is_connect = request.method() == Method::CONNECT;
@@ -63,8 +64,19 @@ where
     }
 }
 
+/// h2 copies a head's fields, but makes its URI of slices, each of which pins a buffer of many kibibytes.
+fn copy_uri(uri: &mut Uri) {
+    let mut parts = uri.clone().into_parts();
+    parts.authority = parts.authority.map(|it| it.as_str().parse().unwrap_or(it));
+    parts.path_and_query = parts.path_and_query.map(|it| it.as_str().parse().unwrap_or(it));
+    if let Ok(copied) = Uri::from_parts(parts) {
+        *uri = copied;
+    }
+}
+
 fn weight_of_http2_head(request: &Request<Incoming>) -> u32 {
-    let mut weight = request.uri().path_and_query().map_or(0, |it| it.as_str().len());
+    let mut weight = request.uri().path_and_query().map_or(0, |it| it.as_str().len())
+        + request.uri().authority().map_or(0, |it| it.as_str().len());
     for (name, value) in request.headers() {
         weight += FIELD_WEIGHT + name.as_str().len() + value.len();
     }

@@ -30,6 +30,8 @@ nioxide_test_support::on_each_backend!(
     an_http1_client_keeps_little_of_its_last_download,
 );
 
+const PUSH_PROMISE: u8 = 5;
+
 struct Site {
     group: IoEventLoopGroup,
     address: SocketAddr,
@@ -98,9 +100,29 @@ fn unread_downloads() -> Vec<u8> {
     streams(200).flat_map(|it| get2(it, "/1000/16384")).collect()
 }
 
-/// Each byte of the body comes with enough of an unknown frame to fill a read buffer.
+/// Puts enough of an unknown frame behind each of `frames` to fill a read buffer.
+fn far_apart(frames: impl Iterator<Item = Vec<u8>>) -> Vec<u8> {
+    frames.flat_map(|it| [it, frame(0xff, 0, 0, &[0; 8 * KIB])].concat()).collect()
+}
+
 fn sparse_frames() -> Vec<u8> {
-    [frame(DATA, 0, 1, b"x"), frame(0xff, 0, 0, &[0; 8 * KIB])].concat().repeat(300)
+    far_apart((0..300).map(|_| frame(DATA, 0, 1, b"x")))
+}
+
+fn sparse_empty_ends() -> Vec<u8> {
+    let heads = streams(200).flat_map(|it| post2(it, "/never", 0)).collect();
+    [heads, far_apart(streams(200).map(|it| frame(DATA, 1, it, b"")))].concat()
+}
+
+/// h2 resets a stream that depends on itself, even one that only the server could open.
+fn upload_after_even_stream() -> Vec<u8> {
+    [frame(HEADERS, 0x25, 1000, &[0, 0, 3, 232, 0]), post2(1, "/never", STREAM_WINDOW)].concat()
+}
+
+fn long_authorities() -> Vec<u8> {
+    // The authority is a literal of 127 + 64 * 128 bytes.
+    let fields = [b"\x82\x86\x84\x01\x7f\x80\x40", &[b'a'; 127 + 8 * KIB][..]].concat();
+    streams(200).flat_map(|it| frame(HEADERS, 0x05, it, &fields)).collect()
 }
 
 fn sparse_upload(path: &str) -> Vec<u8> {
@@ -118,6 +140,7 @@ fn what_hyper_holds_for_a_rough_client_is_counted(backend: Backend) {
     // Each byte after the first three is a field from the static table.
     let fields = [&[0x82, 0x86, 0x84][..], &[0x90; 1000]].concat();
     let heads = streams(200).flat_map(|it| frame(HEADERS, 0x05, it, &fields));
+    let promise = [&[0, 0, 0, 2][..], &fields].concat();
     for (kind, bytes, least) in [
         ("downloads", unread_downloads(), 200 * 16 * KIB),
         ("uploads", uploads.collect(), 20 * STREAM_WINDOW),
@@ -130,7 +153,12 @@ fn what_hyper_holds_for_a_rough_client_is_counted(backend: Backend) {
         ("small frames far apart", sparse_upload("/1000/16384"), 300 * 8 * KIB),
         ("small frames that no service reads", sparse_upload("/never"), 300 * 8 * KIB),
         ("small frames with padding", padded_upload(), 3000 * 256),
+        ("empty ends far apart", sparse_empty_ends(), 199 * 8 * KIB),
+        ("an upload after an even stream", upload_after_even_stream(), STREAM_WINDOW),
+        ("heads far apart", far_apart(streams(200).map(|it| get2(it, "/never"))), 200 * KIB),
+        ("long authorities", long_authorities(), 200 * 8 * KIB),
         ("part of a head", frame(HEADERS, 0, 1, &fields), 64 * KIB),
+        ("part of a promise", frame(PUSH_PROMISE, 0, 1, &promise), 64 * KIB),
         ("HTTP/1", format!("GET / HTTP/1.1\r\nx: {}", "x".repeat(300 * KIB)).into(), 300 * KIB),
     ] {
         let site = Site::new(backend, 512 * MIB);
