@@ -31,7 +31,6 @@ pub(super) struct WebSocketSession {
     peer: Peer,
     own: Own,
     has_eof: bool,
-
     /// The closes that wait for the handshake.
     closes: Vec<ChannelPromise>,
     keep_alive: Option<Duration>,
@@ -224,7 +223,6 @@ impl WebSocketSession {
             peer: Peer::Open,
             own: Own::Open,
             has_eof: false,
-
             closes: Vec::new(),
             keep_alive,
             patience: Patience::default(),

@@ -62,7 +62,6 @@ impl<'a> HandOver<'a> {
         base.rare.make().successors = Some(Box::new(Successors { input, output: successor }));
         if let Some(gap) = output {
             stage.outlet().link(new.stages()[gap.0..].iter().find(|it| reads(it)));
-
             self.removed_sources.push((gap, Rc::clone(stage)));
         }
 

@@ -133,8 +133,8 @@ pub trait DuplexHandler: Sized + 'static {
     /// Appends the bytes that [`write`](Self::write) would pass on, and returns true. Or it changes
     /// nothing, and `write` gets the message.
     ///
-    /// It is tried only for a `write_and_flush` within a read burst, while no earlier stage takes
-    /// writes. [`flush`](Self::flush) is then left out too.
+    /// It is tried only for a `write_and_flush` whose flush is held back to go with others, as in a read
+    /// burst, and while no earlier stage takes writes. [`flush`](Self::flush) may then be left out too.
     fn shortcut_write(&mut self, message: &mut Self::Write, output: &mut EncodeBuffer) -> bool {
         let _ = (message, output);
         false
