@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod balancer;
 #[cfg(feature = "dns")]
 pub mod dns;
 #[cfg(feature = "http")]
@@ -12,6 +13,7 @@ mod reconnect;
 
 pub use nioxide_bootstrap::{self as bootstrap, Error, ErrorKind, Result};
 
+pub use self::balancer::{Balancer, Route};
 pub use self::pool::{
     Acquire, Dialer, Lease, LeaseProgress, LocalLease, LocalPool, Pool, PoolBuilder, PoolKey,
     PoolMetrics, Poolable, Upstream, UpstreamEvent, UpstreamHandler,

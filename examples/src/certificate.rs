@@ -48,7 +48,7 @@ pub fn crypto_provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-fn read_chain(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+pub(crate) fn read_chain(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let chain =
         CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let message = || format!("cannot read a certificate from {}", path.display());

@@ -2,6 +2,7 @@
 
 mod certificate;
 mod stop;
+mod trust;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -15,6 +16,7 @@ use tracing_subscriber::filter::LevelFilter;
 
 pub use crate::certificate::{CertificateArgs, crypto_provider};
 pub use crate::stop::Running;
+pub use crate::trust::client_config;
 
 /// The flags of every example server.
 #[derive(clap::Args, Debug)]

@@ -59,7 +59,7 @@ pub struct LocalLease<C: Poolable> {
 }
 
 impl<C: Poolable> LocalLease<C> {
-    /// See [`Lease::release`](super::Lease::release). Drop any pause of the channel first.
+    /// See [`Lease::release`](super::Lease::release). Drop any pause of your own first.
     #[inline]
     pub fn release(mut self) {
         self.entry.take_back(self.connection.take().expect(HELD));

@@ -1,11 +1,12 @@
 //! A pooled connection that a handler of another channel uses.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 use std::{fmt, mem};
 
-use nioxide_bootstrap::channel::{HandlerContext, HandlerHandle};
+use nioxide_bootstrap::channel::{HandlerContext, HandlerHandle, HandlerTask, Rejected};
 use nioxide_bootstrap::prelude::*;
 
 use super::Poolable;
@@ -15,6 +16,9 @@ use super::wire::{Wire, stray_input};
 ///
 /// What it reads is [written](Self::forward_to) to that channel's pipeline. So a handler that takes
 /// writes of [`UpstreamEvent`] gets them with its own state and context, at once and with no allocation.
+///
+/// Back-pressure runs both ways: until the lease ends, neither channel reads while the other has turned
+/// unwritable by what passes between them.
 pub struct Upstream<In, Out> {
     writer: Writer<Out>,
     route: Rc<Route<In, Out>>,
@@ -27,8 +31,6 @@ pub enum UpstreamEvent<In> {
     Read(In),
     /// A user event has.
     User(Box<dyn Any>),
-    /// It has turned writable again.
-    Writable,
     /// It has failed, or its peer has ended it. Nothing follows.
     Closed(Error),
 }
@@ -48,7 +50,21 @@ impl<In: 'static, Out: 'static> Upstream<In, Out> {
         Ok(())
     }
 
-    /// Writes at the end of its pipeline.
+    /// Writes `message` at the end of its pipeline, and flushes. It is refused if the connection is
+    /// closing, and [`UpstreamEvent::Closed`] then says why.
+    #[inline]
+    pub fn write_and_flush(&self, message: impl Into<Out>) -> Result<(), Rejected<Out>>
+    where
+        Out: Send,
+    {
+        self.writer.write_and_flush(message)?;
+        if !self.writer.channel().is_writable() {
+            self.route.pause_recipient();
+        }
+        Ok(())
+    }
+
+    /// Writes at the end of its pipeline, with no back-pressure.
     pub fn writer(&self) -> &Writer<Out> {
         &self.writer
     }
@@ -95,6 +111,9 @@ pub(super) struct Route<In, Out> {
     wire: Rc<Wire>,
     target: RefCell<Target<In>>,
     handle: RefCell<Option<Handle<In, Out>>>,
+    /// With the task that waits for the recipient to turn writable.
+    own_pause: RefCell<Option<(ReadPause, HandlerTask)>>,
+    recipients_pause: Cell<Option<ReadPause>>,
 }
 
 type Handle<In, Out> = HandlerHandle<UpstreamHandler<In, Out>, Infallible, Out>;
@@ -107,7 +126,9 @@ enum Target<In> {
 
 impl<In, Out> Route<In, Out> {
     pub(super) fn new(wire: Rc<Wire>) -> Rc<Self> {
-        Rc::new(Self { wire, target: RefCell::new(Target::Nobody), handle: RefCell::new(None) })
+        let (handle, own_pause, recipients_pause) = Default::default();
+        let target = RefCell::new(Target::Nobody);
+        Rc::new(Self { wire, target, handle, own_pause, recipients_pause })
     }
 
     pub(super) fn handler(self: &Rc<Self>) -> UpstreamHandler<In, Out> {
@@ -117,12 +138,21 @@ impl<In, Out> Route<In, Out> {
     /// Returns false if the connection has ended.
     #[inline]
     fn forget_recipient(&self) -> bool {
+        self.recipients_pause.take();
+        if let Some((_pause, task)) = self.own_pause.take() {
+            task.cancel();
+        }
         let mut target = self.target.borrow_mut();
         let is_open = !matches!(*target, Target::Ended(_));
         if is_open {
             *target = Target::Nobody;
         }
         is_open
+    }
+
+    #[cold]
+    fn pause_recipient(&self) {
+        self.recipients_pause.set(self.recipient().map(|it| it.channel().pause_reading()));
     }
 
     /// A clone, because the recipient may end the lease while it handles an event.
@@ -144,13 +174,31 @@ impl<In: 'static, Out: 'static> UpstreamHandler<In, Out> {
     #[inline]
     fn forward(&self, ctx: &mut Context<Self>, event: UpstreamEvent<In>) {
         let outcome = match self.route.recipient() {
-            Some(recipient) => recipient.write_local(event).map_err(Error::from),
+            Some(recipient) => match recipient.write_local(event) {
+                Ok(()) if recipient.channel().is_writable() => Ok(()),
+                Ok(()) => self.wait_for_recipient(ctx),
+                Err(refused) => Err(refused.into()),
+            },
             None if matches!(event, UpstreamEvent::Read(_)) => Err(stray_input()),
             None => Ok(()),
         };
         if let Err(error) = outcome {
             ctx.abort_with(error);
         }
+    }
+
+    #[cold]
+    fn wait_for_recipient(&self, ctx: &mut Context<Self>) -> Result<()> {
+        if self.route.own_pause.borrow().is_none()
+            && let Some(recipient) = self.route.recipient()
+        {
+            let task = ctx.spawn_background(recipient.channel().writable(), |this, _, _| {
+                this.route.own_pause.take();
+                Ok(())
+            })?;
+            self.route.own_pause.replace(Some((ctx.pause_reading(), task)));
+        }
+        Ok(())
     }
 
     fn end(&self, error: Error) {
@@ -179,8 +227,12 @@ impl<In: 'static, Out: 'static> InboundHandler for UpstreamHandler<In, Out> {
 
     #[inline]
     fn channel_read(&mut self, ctx: &mut Context<Self>, message: In) -> Result<()> {
-        if ctx.is_in_read_burst() {
-            self.route.wire.note_burst();
+        // What a pause or a stage has held back comes outside a burst, and more may follow it.
+        if self.route.wire.begin_burst() {
+            ctx.schedule(Duration::ZERO, |this, _| {
+                this.route.wire.end_burst();
+                Ok(())
+            })?;
         }
         self.forward(ctx, UpstreamEvent::Read(message));
         Ok(())
@@ -193,7 +245,7 @@ impl<In: 'static, Out: 'static> InboundHandler for UpstreamHandler<In, Out> {
 
     fn channel_writability_changed(&mut self, ctx: &mut Context<Self>) -> Result<()> {
         if ctx.is_writable() {
-            self.forward(ctx, UpstreamEvent::Writable);
+            self.route.recipients_pause.take();
         }
         Ok(())
     }

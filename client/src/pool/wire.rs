@@ -104,10 +104,10 @@ impl Wire {
             && self.channel().and_then(Channel::exchange) != Some(Exchange::Idle)
     }
 
-    /// Input is being delivered, also if a pause has held it back behind the sentry.
+    /// Input is being delivered. Returns false if that was known.
     #[inline]
-    pub(super) fn note_burst(&self) {
-        self.is_in_burst.set(true);
+    pub(super) fn begin_burst(&self) -> bool {
+        !self.is_in_burst.replace(true)
     }
 
     /// Settles `connection` once all that came with the last message has been delivered.
@@ -121,7 +121,7 @@ impl Wire {
     }
 
     #[inline]
-    fn end_burst(&self) {
+    pub(super) fn end_burst(&self) {
         self.is_in_burst.set(false);
         if let Some(connection) = self.after_burst.take() {
             connection.settle();
@@ -155,7 +155,7 @@ impl DuplexHandler for Sentry {
         }
         self.0.traffic.add(Traffic::RECEIVED);
         self.0.has_read_last.set(true);
-        self.0.note_burst();
+        self.0.begin_burst();
         ctx.fire_channel_read(bytes);
         Ok(())
     }

@@ -6,6 +6,7 @@ mod command_line;
 mod echo_server;
 mod file_server;
 mod framed_echo;
+mod http_proxy;
 mod http_server;
 #[path = "../support/identity.rs"]
 mod identity;

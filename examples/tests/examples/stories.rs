@@ -36,6 +36,12 @@ fn client_and_server() {
 }
 
 #[test]
+fn pooled_calls() {
+    let story = ["\"one byte at a time\" came back over 2 connections", "the drain has closed 2"];
+    assert_tells("pooled_calls", &story);
+}
+
+#[test]
 fn embedded_codec() {
     let story = [
         r#""Ad" is answered by b"""#,

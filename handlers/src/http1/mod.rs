@@ -22,6 +22,7 @@
 //! | read whole messages, up to a limit | [`Aggregator`] |
 //! | write a message, a piece of one, or a file | [`Outgoing`] |
 //! | go on in another protocol, or as a tunnel | [`upgrade`] |
+//! | pass messages on, as a proxy | [`Forwarding`] |
 
 mod aggregator;
 mod body;
@@ -30,6 +31,7 @@ mod client;
 mod date;
 mod decoder;
 mod fields;
+mod forwarding;
 mod head;
 mod message;
 mod server;
@@ -41,6 +43,7 @@ pub use ::http;
 
 pub use self::aggregator::{Aggregator, Trailers};
 pub use self::client::{Http1Client, Interim};
+pub use self::forwarding::Forwarding;
 pub use self::message::{Outgoing, Part, Request, Response, response_to};
 pub use self::server::Http1Server;
 pub use self::upgrade::upgrade;

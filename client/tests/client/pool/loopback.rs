@@ -44,7 +44,7 @@ impl Gateway {
         line: Bytes,
     ) -> Result<()> {
         lease.forward_to(ctx.channel().writer())?;
-        Ok(self.lease.insert(lease).writer().write_and_flush(line)?)
+        Ok(self.lease.insert(lease).write_and_flush(line)?)
     }
 }
 
