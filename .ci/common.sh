@@ -3,7 +3,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # The folder of each package nioxide-NAME.
-CRATES=(executor-core event-loop channel bootstrap handlers sim)
+CRATES=(executor-core event-loop channel bootstrap handlers client sim)
 
 # An absolute path, since some of the builds run outside the checkout.
 mkdir -p "${CARGO_TARGET_DIR:-target}"

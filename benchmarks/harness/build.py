@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from . import progress
+from .workloads import Program
 
 BENCHMARKS = Path(__file__).resolve().parent.parent
 PROJECT = BENCHMARKS.parent
@@ -17,12 +18,13 @@ def _target_of(workspace: Path) -> Path:
 
 BINARIES = _target_of(BENCHMARKS) / "release"
 GENERATOR = BINARIES / "load"
-#: What a proxy relays to.
-UPSTREAM = BINARIES / "mio-echo"
+#: What each kind of proxy relays to.
+UPSTREAMS = {Program.PROXY: BINARIES / "mio-echo", Program.GATEWAY: BINARIES / "minihttp-http"}
 EXAMPLES = _target_of(PROJECT) / "release" / "examples"
 _WITH_LINE_TABLES = _target_of(PROJECT) / "line-tables"
 EXAMPLES_WITH_LINE_TABLES = _WITH_LINE_TABLES / "release" / "examples"
 CLASSES = _target_of(BENCHMARKS) / "netty"
+NGINX_FILES = _target_of(BENCHMARKS) / "nginx"
 
 #: The programs of the package `rivals`, each with the feature that it needs.
 _RIVALS = {

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from . import build, chart, counting, progress, report, timing
 from .results import INSTRUCTIONS, SYSCALLS, Results
-from .servers import HAPROXY, SERVERS, Server, build_programs, for_all_traffic
+from .servers import HAPROXY, NGINX, SERVERS, Server, build_programs, for_all_traffic
 from .targets import servers_judged_in
 from .verdicts import ENOUGH_ROUNDS
 from .workloads import WORKLOADS, Program, Workload
@@ -57,9 +57,10 @@ def _available(servers: list[Server]) -> list[Server]:
     if any(server.is_jvm for server in servers) and not build.has_netty():
         progress.say("leaving Netty out: it needs `apt install default-jdk-headless libnetty-java`")
         servers = [server for server in servers if not server.is_jvm]
-    if SERVERS["haproxy"] in servers and not HAPROXY:
-        progress.say("leaving HAProxy out: it needs `apt install haproxy`")
-        servers = [server for server in servers if server != SERVERS["haproxy"]]
+    for name, path, package in [("haproxy", HAPROXY, "haproxy"), ("nginx", NGINX, "nginx-light")]:
+        if SERVERS[name] in servers and not path:
+            progress.say(f"leaving {name} out: it needs `apt install {package}`")
+            servers = [server for server in servers if server.name != name]
     return servers
 
 

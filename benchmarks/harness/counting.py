@@ -31,7 +31,9 @@ class _Tool:
 _TOOLS = {
     SYSCALLS: _Tool("strace -D -f -c -U calls,name -o {file}", r"(\d+) total"),
     INSTRUCTIONS: _Tool(
-        "valgrind -q --tool=cachegrind --cache-sim=no --cachegrind-out-file={file}",
+        # It follows the script that becomes nginx. The last process to end leaves its total.
+        "valgrind -q --trace-children=yes --tool=cachegrind --cache-sim=no"
+        " --cachegrind-out-file={file}",
         r"summary: (\d+)",
     ),
 }

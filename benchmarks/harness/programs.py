@@ -5,10 +5,10 @@ import subprocess
 import tempfile
 from contextlib import suppress
 
-from .build import GENERATOR, UPSTREAM
+from .build import GENERATOR, UPSTREAMS
 from .results import Figures
 from .servers import Command
-from .workloads import Program, Workload
+from .workloads import Workload
 
 #: Far above what any program takes. The generator's own waits all have limits.
 _PATIENCE = 300
@@ -63,7 +63,8 @@ class KeptServer:
 
 
 def _generator(workload: Workload, server: Command, *flags: str) -> Command:
-    upstream = ["--upstream", str(UPSTREAM)] if workload.program is Program.PROXY else []
+    program = UPSTREAMS.get(workload.program)
+    upstream = ["--upstream", str(program)] if program else []
     return [str(GENERATOR), *workload.load.split(), *upstream, *flags, "--", *server]
 
 

@@ -23,6 +23,7 @@ EXAMPLE_OF = {
     Program.UDP: "udp_echo",
     Program.CHAT: "chat_server",
     Program.PROXY: "tcp_proxy",
+    Program.GATEWAY: "http_proxy",
 }
 
 
@@ -31,10 +32,12 @@ class Server:
     name: str
     programs: dict[Program, Command]
     is_jvm: bool = False
+    #: The workloads of its programs that it is not set up for.
+    sits_out: tuple[str, ...] = ()
 
     def command_for(self, workload: Workload) -> Command | None:
         """`None` if it sits the workload out."""
-        if self.is_jvm and not workload.with_jvm:
+        if (self.is_jvm and not workload.with_jvm) or workload.name in self.sits_out:
             return None
         return self.programs.get(workload.program)
 
@@ -50,7 +53,8 @@ def build_programs(contestants: dict[Workload, list[Server]]) -> None:
         (server, workload) for workload, servers in contestants.items() for server in servers
     ]
     paths = {Path(word) for server, it in entries for word in server.command_for(it) or []}
-    paths |= {build.GENERATOR, build.UPSTREAM}
+    paths |= {build.UPSTREAMS[it.program] for it in contestants if it.program in build.UPSTREAMS}
+    paths.add(build.GENERATOR)
     build.binaries(sorted(path.name for path in paths if path.parent == BINARIES))
     if examples := sorted(path.name for path in paths if path.parent == EXAMPLES):
         build.examples(examples)
@@ -72,7 +76,8 @@ def _nioxide(name: str, backend: str) -> Server:
         program: [str(EXAMPLES / example), "{addr}", "--threads", "1", *flags]
         for program, example in EXAMPLE_OF.items()
     }
-    served[Program.PROXY] += ["--upstream", "{upstream}"]
+    for program in build.UPSTREAMS:
+        served[program] += ["--upstream", "{upstream}"]
     measured = {
         Program.REDIS: _under_redis_load(served[Program.RESP]),
         Program.SENDS: _binary("nioxide-sends", *flags),
@@ -86,9 +91,15 @@ def _java(*arguments: str) -> Command:
     return ["java", "-XX:+UseSerialGC", "-Xms1g", "-Xmx1g", "-cp", CLASSPATH, *arguments]
 
 
-#: Debian installs it outside an ordinary user's path.
+#: Debian installs them outside an ordinary user's path.
 HAPROXY = shutil.which("haproxy") or shutil.which("haproxy", path="/usr/sbin")
-_HAPROXY = [HAPROXY or "haproxy", "-db", "-f", str(BENCHMARKS / "peers" / "haproxy.cfg")]
+NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
+_PEERS = BENCHMARKS / "peers"
+_HAPROXY = {
+    program: [HAPROXY or "haproxy", "-db", "-f", str(_PEERS / file)]
+    for program, file in {Program.PROXY: "haproxy.cfg", Program.GATEWAY: "haproxy-http.cfg"}.items()
+}
+_NGINX = [str(_PEERS / "nginx"), NGINX or "nginx", str(build.NGINX_FILES), "{addr}", "{upstream}"]
 _REDIS = ["redis-server", "--bind", "127.0.0.1", "--port", "{port}", "--save", ""]
 
 SERVERS = {
@@ -124,7 +135,8 @@ SERVERS = {
             Server(name, {Program.WEBSOCKET: _binary(f"{name}-echo", "{addr}")})
             for name in ("fastwebsockets", "tungstenite")
         ),
-        Server("haproxy", {Program.PROXY: _HAPROXY}),
+        Server("haproxy", _HAPROXY, sits_out=("gateway-idle",)),
+        Server("nginx", {Program.GATEWAY: _NGINX}, sits_out=("gateway-idle",)),
         Server("redis", {Program.REDIS: _under_redis_load(_REDIS)}),
         Server(
             "netty-nio",

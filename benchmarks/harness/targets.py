@@ -8,7 +8,7 @@ from .results import INSTRUCTIONS, MEMORY, Series
 MIO, URING = "nioxide-mio", "nioxide-uring"
 BARE = {MIO: "bare-mio", URING: "bare-uring"}
 TOKIO, TOKIO_CHANNEL, NETTY = "tokio", "tokio-channel", "netty-nio"
-MONOIO, HAPROXY = "monoio", "haproxy"
+MONOIO, HAPROXY, NGINX = "monoio", "haproxy", "nginx"
 
 #: Stands for the one on the same back end.
 _BARE_LOOP = "bare"
@@ -57,6 +57,8 @@ _TIMES: list[tuple[str, str, float | None, float | None]] = [
     ("fanout", TOKIO, 0.85, 0.75),
     ("proxy", HAPROXY, 0.90, 0.75),
     ("proxy-bulk", HAPROXY, 0.90, 0.75),
+    ("gateway", HAPROXY, 0.90, 0.75),
+    ("gateway", NGINX, 0.90, 0.75),
 ]
 
 
@@ -81,6 +83,7 @@ def _counts(server: str) -> Iterator[Target]:
     yield Target("sends for 10,000 queued writes", Series("sends", server, "sends"), 50)
     yield Target("idle, bytes", Series("idle", server, MEMORY), 600)
     yield Target("idle WebSocket, bytes", Series("ws-idle", server, MEMORY), 1500)
+    yield Target("idle client of a proxy, bytes", Series("gateway-idle", server, MEMORY), 2048)
 
 
 def _times(server: str) -> Iterator[Target]:

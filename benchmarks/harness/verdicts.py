@@ -59,7 +59,7 @@ def _has_tie_break(target: Target) -> bool:
 
 def _by_counts(ours: Series, results: Results) -> Outcome:
     program = WORKLOADS[ours.workload].program
-    rival = HAPROXY if program is Program.PROXY else TOKIO
+    rival = HAPROXY if program in (Program.PROXY, Program.GATEWAY) else TOKIO
     leanest = BARE[ours.server] if program in (Program.ECHO, Program.FRAMED) else rival
     for key, peer, slack in [
         (SYSCALLS, leanest, _SAME_SYSCALLS),

@@ -18,6 +18,7 @@ class Program(Enum):
     UDP = auto()
     CHAT = auto()
     PROXY = auto()
+    GATEWAY = auto()
     REDIS = auto()
     EXECUTOR = auto()
     SCALING = auto()
@@ -88,6 +89,8 @@ WORKLOADS = {
         ),
         Workload("proxy", Program.PROXY, _SMALL, turns=6, steps=100),
         Workload("proxy-bulk", Program.PROXY, _LARGE, turns=6, steps=200),
+        Workload("gateway", Program.GATEWAY, f"{_SMALL} --protocol plaintext", turns=6, steps=30),
+        Workload("gateway-idle", Program.GATEWAY, "idle --connections 10000 --protocol plaintext"),
         # A JVM's resident memory follows its collector, and says nothing of a connection.
         Workload("idle", Program.ECHO, "idle --connections 10000 --size 1024", with_jvm=False),
         Workload(

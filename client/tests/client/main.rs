@@ -1,5 +1,6 @@
 //! The crate, through its public API.
 
+mod balancer;
 #[cfg(feature = "dns")]
 mod dns;
 #[cfg(feature = "http")]

@@ -4,6 +4,7 @@ mod excerpts;
 mod gateway_stages;
 mod http_client;
 mod names;
+mod pooling;
 mod reconnecting;
 
 use std::fs;
