@@ -8,7 +8,7 @@ use nioxide_bootstrap::channel::{EventExecutor, MessageStream, Writer};
 use nioxide_bootstrap::{Bootstrap, Endpoint};
 
 use super::backoff::Backoff;
-use super::queue::Queue;
+use super::queue::{Capacity, Queue, known_size};
 use super::session::{Build, Protocol, Sessions};
 use super::status::Status;
 use super::supervisor::{GiveUp, Supervisor};
@@ -23,7 +23,8 @@ pub struct ReconnectingClientBuilder<In, Out> {
     protocol: Protocol<In, Out>,
     first_pause: Duration,
     longest_pause: Duration,
-    max_queued: usize,
+    capacity: Capacity,
+    size_hint: fn(&Out) -> usize,
     queue_timeout: Duration,
     give_up: GiveUp,
 }
@@ -40,7 +41,8 @@ impl<In: 'static, Out: Send + 'static> ReconnectingClientBuilder<In, Out> {
             protocol: Protocol::new(build, Duration::from_secs(30)),
             first_pause: Duration::from_millis(100),
             longest_pause: Duration::from_secs(10),
-            max_queued: 1024,
+            capacity: Capacity { messages: 1024, bytes: 64 << 20 },
+            size_hint: |message| known_size(message),
             queue_timeout: Duration::from_secs(30),
             give_up: Box::new(|_, _| false),
         }
@@ -100,7 +102,20 @@ impl<In: 'static, Out: Send + 'static> ReconnectingClientBuilder<In, Out> {
 
     /// How many messages may wait for a connection to take them. The default is 1,024.
     pub fn max_queued(mut self, limit: usize) -> Self {
-        self.max_queued = limit;
+        self.capacity.messages = limit;
+        self
+    }
+
+    /// The size of the waiting messages at which no other is taken. The default is 64 MiB.
+    pub fn max_queued_bytes(mut self, limit: usize) -> Self {
+        self.capacity.bytes = limit;
+        self
+    }
+
+    /// Tells how many bytes a message holds. By default `Bytes`, a `String` and a `Vec<u8>` count
+    /// their length, also as the request of a [call](ReconnectingClient::call), and others nothing.
+    pub fn size_hint(mut self, size_hint: fn(&Out) -> usize) -> Self {
+        self.size_hint = size_hint;
         self
     }
 
@@ -117,10 +132,13 @@ impl<In: 'static, Out: Send + 'static> ReconnectingClientBuilder<In, Out> {
         if self.first_pause.is_zero() || self.first_pause > self.longest_pause {
             return invalid("the first pause must be above zero, and not above the longest");
         }
-        if self.max_queued == 0 || self.queue_timeout.is_zero() {
-            return invalid("max_queued and queue_timeout must be above zero");
+        if self.capacity.messages == 0 || self.capacity.bytes == 0 {
+            return invalid("max_queued and max_queued_bytes must be above zero");
         }
-        let (queue, status) = (Arc::new(Queue::new(self.max_queued)), Arc::new(Status::new()));
+        if self.queue_timeout.is_zero() || self.protocol.setup_timeout().is_zero() {
+            return invalid("queue_timeout and setup_timeout must be above zero");
+        }
+        let (queue, status) = (Arc::new(Queue::new(self.capacity)), Arc::new(Status::new()));
         let sessions = Sessions::new(self.bootstrap, self.remote?, self.protocol, &queue, &status);
 
         // The supervisor stays on the loop that the group gives to the first connection.
@@ -131,8 +149,9 @@ impl<In: 'static, Out: Send + 'static> ReconnectingClientBuilder<In, Out> {
         let supervisor = Supervisor::new(&queue, &status, &event_loop, self.queue_timeout);
         event_loop.spawn(supervisor.run(sessions, first, backoff, self.give_up));
 
-        let queue_timeout = self.queue_timeout;
-        Ok(ReconnectingClient(Arc::new(Owner { queue, status, event_loop, queue_timeout })))
+        let (queue_timeout, size_hint) = (self.queue_timeout, self.size_hint);
+        let owner = Owner { queue, status, event_loop, queue_timeout, size_hint };
+        Ok(ReconnectingClient(Arc::new(owner)))
     }
 }
 

@@ -44,6 +44,7 @@ struct Owner<M: Send + 'static> {
     /// The supervisor's loop, by whose clock messages expire.
     event_loop: EventLoopHandle,
     queue_timeout: Duration,
+    size_hint: fn(&M) -> usize,
 }
 
 impl<M: Send + 'static> ReconnectingClient<M> {
@@ -63,10 +64,7 @@ impl<M: Send + 'static> ReconnectingClient<M> {
     /// It does not wait for room: if the queue is full, its future fails at once with
     /// [`ErrorKind::QueueFull`]. A task that awaits each write goes at the peer's pace.
     pub fn write(&self, message: impl Into<M>) -> PendingWrite<M> {
-        let Owner { queue, event_loop, queue_timeout, .. } = &*self.0;
-        let deadline = event_loop.as_executor().now().checked_add(*queue_timeout);
-        let (ticket, outcome) = queue.push(message.into(), deadline);
-        PendingWrite::new(outcome, Arc::downgrade(queue), ticket)
+        self.write_sized(message.into(), 0)
     }
 
     /// The connection, as soon as one is up and has passed its
@@ -107,6 +105,15 @@ impl<M: Send + 'static> ReconnectingClient<M> {
     #[must_use]
     pub fn closed(&self) -> PromiseFuture<()> {
         self.0.status.stopped()
+    }
+
+    /// `message` counts as `least` bytes, if its size hint says less.
+    fn write_sized(&self, message: M, least: usize) -> PendingWrite<M> {
+        let Owner { queue, event_loop, queue_timeout, size_hint, .. } = &*self.0;
+        let deadline = event_loop.as_executor().now().checked_add(*queue_timeout);
+        let size = size_hint(&message).max(least);
+        let (ticket, outcome) = queue.push(message, size, deadline);
+        PendingWrite::new(outcome, Arc::downgrade(queue), ticket)
     }
 }
 

@@ -11,6 +11,7 @@ use nioxide_bootstrap::channel::{
 };
 use nioxide_bootstrap::executor::{Promise, promise};
 
+use super::queue::known_size;
 use super::{PendingWrite, ReconnectingClient, SendError};
 use crate::race::race;
 use crate::{Error, ErrorKind, Result};
@@ -111,6 +112,11 @@ impl<Request, Reply: 'static> Call<Request, Reply> {
         let (reply, replied) = promise();
         (Self { request: request.into(), limit, reply }, replied)
     }
+
+    /// What it asks, as for a [size hint](super::ReconnectingClientBuilder::size_hint).
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
 }
 
 impl<Request, Reply> fmt::Debug for Call<Request, Reply> {
@@ -130,7 +136,8 @@ impl<Request: Send + 'static, Reply: Send + 'static> ReconnectingClient<Call<Req
         limit: Duration,
     ) -> Result<Reply, SendError<Request>> {
         let (call, replied) = Call::new(request, limit);
-        let mut write = WithdrawnOnDrop(self.write(call));
+        let size = known_size(&call.request);
+        let mut write = WithdrawnOnDrop(self.write_sized(call, size));
         let failure = async {
             match (&mut write.0).await {
                 Ok(_) => std::future::pending().await,

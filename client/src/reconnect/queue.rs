@@ -1,26 +1,36 @@
 //! The messages that no connection has taken yet. Wakers, receipts and messages leave the lock
 //! before they act or are dropped.
 
+use std::any::Any;
 use std::collections::VecDeque;
-use std::mem;
+use std::iter;
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
-use nioxide_bootstrap::channel::{PromiseFuture, Rejected};
+use nioxide_bootstrap::channel::{Bytes, PromiseFuture, Rejected};
 use nioxide_bootstrap::executor::promise;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::pending_write::{Outcome, Receipt, SendError};
 use crate::{Error, ErrorKind};
 
+/// It is full once it has reached either.
+#[derive(Clone, Copy)]
+pub(super) struct Capacity {
+    pub(super) messages: usize,
+    pub(super) bytes: usize,
+}
+
 pub(super) struct Queue<M> {
-    limit: usize,
+    capacity: Capacity,
     state: Mutex<State<M>>,
 }
 
 struct State<M> {
     /// In the order of their tickets.
     entries: VecDeque<Entry<M>>,
+    /// The sum of their sizes, which no size hint can overflow.
+    bytes: u128,
     next_ticket: Ticket,
     intake: Intake,
     /// The session, which waits for a message.
@@ -50,21 +60,23 @@ pub(super) struct Entry<M> {
 pub(super) struct Stub<M> {
     pub(super) receipt: Receipt<M>,
     ticket: Ticket,
+    size: usize,
     /// `None` lies beyond what an `Instant` can express.
     deadline: Option<Instant>,
 }
 
 impl<M: 'static> Queue<M> {
-    pub(super) fn new(limit: usize) -> Self {
+    pub(super) fn new(capacity: Capacity) -> Self {
         let state = State {
             entries: VecDeque::new(),
+            bytes: 0,
             next_ticket: Ticket(0),
             intake: Intake::Open,
             taker: None,
             timekeeper: None,
             finisher: None,
         };
-        Self { limit, state: Mutex::new(state) }
+        Self { capacity, state: Mutex::new(state) }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -74,22 +86,31 @@ impl<M: 'static> Queue<M> {
     pub(super) fn push(
         &self,
         message: M,
+        size: usize,
         deadline: Option<Instant>,
     ) -> (Ticket, PromiseFuture<Outcome<M>>) {
         let (receipt, outcome) = promise();
         let mut state = self.state.lock();
         let ticket = state.next_ticket;
         state.next_ticket.0 += 1;
-        let entry = Entry { message, stub: Stub { receipt: Receipt(receipt), ticket, deadline } };
+        let stub = Stub { receipt: Receipt(receipt), ticket, size, deadline };
+        let (entry, Capacity { messages, bytes }) = (Entry { message, stub }, self.capacity);
+        let full = |amount, setting| {
+            let text = format!("{amount} are waiting for the connection ({setting})");
+            Error::new(ErrorKind::QueueFull, text)
+        };
         let refusal = match &state.intake {
-            Intake::Open if state.entries.len() < self.limit => {
-                state.entries.push_back(entry);
-                announce_entry(state);
-                return (ticket, outcome);
+            Intake::Open if state.entries.len() >= messages => {
+                full(format!("{messages} messages"), "max_queued")
+            }
+            Intake::Open if state.bytes >= bytes as u128 => {
+                full(format!("{} bytes", state.bytes), "max_queued_bytes")
             }
             Intake::Open => {
-                let text = format!("{} messages are waiting for the connection", self.limit);
-                Error::new(ErrorKind::QueueFull, text)
+                let end = state.entries.len();
+                state.insert(end, entry);
+                announce_entry(state);
+                return (ticket, outcome);
             }
             Intake::Closed => closed(),
             Intake::Failed(error) => error.clone(),
@@ -101,7 +122,7 @@ impl<M: 'static> Queue<M> {
 
     pub(super) fn poll_pop(&self, cx: &Context<'_>) -> Poll<Entry<M>> {
         let mut state = self.state.lock();
-        let Some(entry) = state.entries.pop_front() else {
+        let Some(entry) = state.remove(0) else {
             let _displaced = state.taker.replace(cx.waker().clone());
             drop(state);
             return Poll::Pending;
@@ -118,14 +139,14 @@ impl<M: 'static> Queue<M> {
             drop(state);
             return entry.refuse(error);
         }
-        state.entries.push_front(entry);
+        state.insert(0, entry);
         announce_entry(state);
     }
 
     pub(super) fn withdraw(&self, ticket: Ticket) -> bool {
         let mut state = self.state.lock();
         let index = state.entries.binary_search_by_key(&ticket, |entry| entry.stub.ticket);
-        let Some(entry) = index.ok().and_then(|it| state.entries.remove(it)) else { return false };
+        let Some(entry) = index.ok().and_then(|it| state.remove(it)) else { return false };
         announce_if_finished(state);
         entry.refuse(Error::new(ErrorKind::Cancelled, "the message was withdrawn"));
         true
@@ -136,7 +157,7 @@ impl<M: 'static> Queue<M> {
         let mut state = self.state.lock();
         let is_due = |entry: &&Entry<M>| entry.stub.deadline.is_some_and(|it| it <= now);
         let due = state.entries.iter().take_while(is_due).count();
-        let expired: Vec<_> = state.entries.drain(..due).collect();
+        let expired: Vec<_> = (0..due).filter_map(|_| state.remove(0)).collect();
         let next = state.entries.front().and_then(|entry| entry.stub.deadline);
         announce_if_finished(state);
         if !expired.is_empty() {
@@ -184,13 +205,24 @@ impl<M: 'static> Queue<M> {
             return;
         }
         state.intake = Intake::Failed(error.clone());
-        let entries = mem::take(&mut state.entries);
+        let entries: Vec<_> = iter::from_fn(|| state.remove(0)).collect();
         announce_if_finished(state);
         entries.into_iter().for_each(|entry| entry.refuse(error.clone()));
     }
 }
 
 impl<M> State<M> {
+    fn insert(&mut self, index: usize, entry: Entry<M>) {
+        self.bytes += entry.stub.size as u128;
+        self.entries.insert(index, entry);
+    }
+
+    fn remove(&mut self, index: usize) -> Option<Entry<M>> {
+        let entry = self.entries.remove(index)?;
+        self.bytes -= entry.stub.size as u128;
+        Some(entry)
+    }
+
     fn is_finished(&self) -> bool {
         !matches!(self.intake, Intake::Open) && self.entries.is_empty()
     }
@@ -215,6 +247,14 @@ fn announce_if_finished<M>(mut state: MutexGuard<'_, State<M>>) {
         drop(state);
         waker.wake();
     }
+}
+
+/// The length of a byte string or a text, and zero for a type whose content is unknown.
+pub(super) fn known_size(message: &dyn Any) -> usize {
+    (message.downcast_ref().map(Bytes::len))
+        .or_else(|| message.downcast_ref().map(String::len))
+        .or_else(|| message.downcast_ref().map(Vec::<u8>::len))
+        .unwrap_or(0)
 }
 
 pub(super) fn closed() -> Error {

@@ -69,6 +69,10 @@ impl<In: 'static, Out: Send + 'static> Protocol<In, Out> {
         Self { build, setup_timeout, set_up, read: reading_with(refuse) }
     }
 
+    pub(super) fn setup_timeout(&self) -> Duration {
+        self.setup_timeout
+    }
+
     pub(super) fn set_setup_timeout(&mut self, limit: Duration) {
         self.setup_timeout = limit;
     }

@@ -181,6 +181,29 @@ fn the_queue_is_bounded_in_length_and_time_and_hands_messages_back() {
 }
 
 #[test]
+fn the_queue_is_bounded_in_bytes() {
+    simulate(|site| {
+        let (client, large) = (site.client().start()?, || "\0".repeat(32 << 20));
+        let writes = [large(), large(), "extra".into()].map(|it| client.write(it));
+        assert_eq!(client.queued(), 2);
+        let [first, _, extra] = writes;
+        assert_says(not_sent(extra.wait()), "max_queued_bytes");
+        assert!(first.withdraw());
+        drop(client.write("fits"));
+        assert_eq!(client.queued(), 2);
+        client.abort().wait()?;
+
+        let client = site.client().max_queued_bytes(10).size_hint(|_| 10).start()?;
+        let (first, second) = (client.write("a"), client.write("b"));
+        assert_eq!(not_sent(second.wait()).kind(), ErrorKind::QueueFull);
+        site.boot()?;
+        first.wait()?;
+        client.write("c").wait()?;
+        client.close().wait()
+    });
+}
+
+#[test]
 fn a_peer_that_stops_reading_leaves_the_rest_queued_for_the_next_connection() {
     simulate(|site| {
         site.boot()?;
@@ -323,6 +346,8 @@ fn bad_settings_are_refused() {
             site.client().backoff(Duration::ZERO, SECOND),
             site.client().backoff(2 * SECOND, SECOND),
             site.client().max_queued(0),
+            site.client().max_queued_bytes(0),
+            site.client().setup_timeout(Duration::ZERO),
             site.client().queue_timeout(Duration::ZERO),
             ReconnectingClient::builder(site.bootstrap(), "no port", lines),
         ] {
