@@ -78,23 +78,29 @@ impl Balancer {
         self.advance(route)
     }
 
-    /// Decides where a request goes that is safe to repeat, and has failed with `cause` after `progress`.
-    /// Returns false if it is not to be repeated: after a timeout, or a part of a reply.
+    /// Judges a request that has failed with `cause` after `progress`, and returns whether to repeat it.
+    /// That is never after a timeout or a part of a reply, and only if it `is_safe` to repeat.
     ///
-    /// A reused connection may only have been stale, so up to twice the request just moves on, perhaps
-    /// to the same server. After that, or from a new connection, it [fails over](Self::fail_over).
-    pub fn repeat(&self, route: &mut Route, progress: LeaseProgress, cause: &Error) -> bool {
+    /// A server that has not answered is marked as down, unless the connection may only have been stale.
+    /// Up to twice the request then just moves on, perhaps to the same server.
+    pub fn repeat(
+        &self,
+        route: &mut Route,
+        is_safe: bool,
+        progress: LeaseProgress,
+        cause: &Error,
+    ) -> bool {
+        let has_timed_out = matches!(cause.kind(), ErrorKind::TimedOut | ErrorKind::WriteStalled);
         match progress {
-            _ if matches!(cause.kind(), ErrorKind::TimedOut | ErrorKind::WriteStalled) => false,
             LeaseProgress::Answered => false,
             LeaseProgress::Unanswered { was_reused: true } | LeaseProgress::Unsent
-                if route.repeats < MAX_REPEATS =>
+                if !has_timed_out && route.repeats < MAX_REPEATS =>
             {
                 route.repeats += 1;
-                self.advance(route)
+                is_safe && self.advance(route)
             }
             LeaseProgress::Unanswered { .. } | LeaseProgress::Unsent => {
-                self.fail_over(route, cause)
+                self.fail_over(route, cause) && is_safe && !has_timed_out
             }
         }
     }

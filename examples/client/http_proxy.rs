@@ -141,7 +141,7 @@ impl Proxy {
     ) -> Result<()> {
         let writer = self.writer.get_or_insert_with(|| ctx.channel().writer());
         if let Err(error) = lease.forward_to(writer.clone()) {
-            let goes_on = self.balancer.repeat(&mut route, lease.progress(), &error);
+            let goes_on = self.balancer.repeat(&mut route, true, lease.progress(), &error);
             return if goes_on { self.start(ctx, route, head) } else { give_up(ctx, &error) };
         }
         let copy = match &head {
@@ -176,10 +176,9 @@ impl Proxy {
             ctx.cut_short(error);
             return Ok(());
         }
-        match call.copy {
-            Some(copy) if self.balancer.repeat(&mut call.route, call.lease.progress(), &error) => {
-                self.start(ctx, call.route, Part::Whole(copy))
-            }
+        let (is_safe, progress) = (call.copy.is_some(), call.lease.progress());
+        match (self.balancer.repeat(&mut call.route, is_safe, progress, &error), call.copy) {
+            (true, Some(copy)) => self.start(ctx, call.route, Part::Whole(copy)),
             _ => give_up(ctx, &error),
         }
     }

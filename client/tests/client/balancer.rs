@@ -47,7 +47,7 @@ fn a_request_is_repeated_a_bounded_number_of_times() {
         let balancer = balancer(count);
         let mut route = balancer.route();
         let mut ports = vec![port(&balancer, &route)];
-        while balancer.repeat(&mut route, progress, &cause) {
+        while balancer.repeat(&mut route, true, progress, &cause) {
             ports.push(port(&balancer, &route));
         }
         ports
@@ -58,6 +58,29 @@ fn a_request_is_repeated_a_bounded_number_of_times() {
     assert_eq!(tries(2, stale, closed()), [1, 2, 1, 2]);
     assert_eq!(tries(2, LeaseProgress::Answered, closed()), [1]);
     assert_eq!(tries(2, stale, Error::new(ErrorKind::TimedOut, "silence")), [1]);
+}
+
+#[test]
+fn a_server_that_does_not_answer_rests_though_the_request_is_not_repeated() {
+    let [fresh, stale] = [false, true].map(|was_reused| LeaseProgress::Unanswered { was_reused });
+    let silence = Error::new(ErrorKind::TimedOut, "silence");
+    let run = Simulation::new().run(0, |sim| {
+        let group = sim.host("client")?.group(1)?;
+        for (is_safe, progress, cause, expected) in [
+            (false, fresh, closed(), [2, 2]),
+            (true, stale, silence.clone(), [2, 2]),
+            (false, stale, closed(), [2, 1]),
+            (true, LeaseProgress::Answered, silence.clone(), [2, 1]),
+        ] {
+            let balancer = balancer(2);
+            let clone = balancer.clone();
+            let repeats = move || clone.repeat(&mut clone.route(), is_safe, progress, &cause);
+            assert!(!group.submit(repeats).wait()?);
+            assert_eq!(turns(&balancer), expected);
+        }
+        Ok(())
+    });
+    run.unwrap();
 }
 
 #[test]

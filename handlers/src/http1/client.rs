@@ -3,13 +3,14 @@
 use std::mem;
 use std::time::Duration;
 
-use http::{Method, Version};
+use http::{Method, StatusCode, Version};
 use nioxide_channel::{
     ChannelPromise, DuplexContext, DuplexHandler, Exchange, Pipeline, ReadPause,
 };
 
 use super::burst::Burst;
 use super::decoder::{Decoded, Http1Decoder, fire_last};
+use super::fields::Expectation;
 use super::head::{self, Asked, Framing, Responses};
 use super::message::Content;
 use super::spare::Recycled;
@@ -45,7 +46,8 @@ impl Http1Client {
         Self { max_head_len, ..self }
     }
 
-    /// How long it waits for the next byte of a response, once its request has ended; 5 minutes.
+    /// How long it waits for the next byte of a response, once its request has ended or while that
+    /// waits for `100 Continue`; 5 minutes.
     pub fn read_timeout(self, timeout: impl Into<Option<Duration>>) -> Self {
         Self { read_timeout: timeout.into(), ..self }
     }
@@ -59,6 +61,7 @@ impl Http1Client {
                 responses,
                 unanswered: 0,
                 body: None,
+                awaits_continue: false,
                 connection: Connection::Open,
                 patience: Patience::default(),
                 burst: Burst::default(),
@@ -82,6 +85,8 @@ struct Http1ClientStage {
     unanswered: usize,
     /// Of the request that is being written.
     body: Option<BodyWriter>,
+    /// None of that body has been written, and the server has yet to invite it.
+    awaits_continue: bool,
     connection: Connection,
     patience: Patience,
     burst: Burst,
@@ -120,6 +125,7 @@ impl DuplexHandler for Http1ClientStage {
                 ctx.fire_channel_read(Part::Whole(response.unbox()));
             }
             Decoded::Head(response, _) if response.status().is_informational() => {
+                self.awaits_continue &= response.status() != StatusCode::CONTINUE;
                 self.burst.note_kept();
                 ctx.fire_user_event(Box::new(Interim(response.unbox())));
                 return Ok(());
@@ -183,6 +189,7 @@ impl DuplexHandler for Http1ClientStage {
         }
         match (&mut self.body, content) {
             (Some(body), content) => {
+                self.awaits_continue = false;
                 let written = body.write(ctx, content, promise);
                 if written.inspect_err(|error| ctx.cut_short(error.clone()))? == Progress::Ended {
                     self.body = None;
@@ -238,6 +245,10 @@ impl Http1ClientStage {
             matches!(*request.method(), Method::POST | Method::PUT | Method::PATCH);
         let told = Some(framing).filter(|&it| it != Framing::NONE || usually_has_body);
         let mut body = BodyWriter::Framed(framing);
+        if progress == Progress::GoesOn {
+            self.awaits_continue =
+                announced.expectation == Expectation::Continue && data.is_empty();
+        }
         body.write_data(
             ctx,
             |output| writing::request_head(output, &request, told),
@@ -299,7 +310,8 @@ impl Http1ClientStage {
         let Some(interval) = Patience::interval("read_timeout", self.read_timeout)? else {
             return Ok(());
         };
-        let is_waiting = self.unanswered > usize::from(self.body.is_some());
+        let is_waiting =
+            self.unanswered > usize::from(self.body.is_some() && !self.awaits_continue);
         let limit = self.read_timeout.filter(|_| is_waiting && ctx.channel().is_active());
         if !self.patience.has_run_out(ctx, limit) {
             return ctx.schedule(interval, |this, ctx| this.sample(ctx)).map(drop);

@@ -56,7 +56,8 @@ impl Forwarding {
     /// Makes the request one of HTTP/1.1, with a `Host` and with only a path as its target.
     ///
     /// The client's address is appended to `X-Forwarded-For`, and to a `Forwarded` if there is one. What
-    /// stands before it is only the client's word. `X-Forwarded-Proto` is replaced.
+    /// stands before it is only the client's word, and is dropped if it leaves a quote open in
+    /// `Forwarded`. `X-Forwarded-Proto` is replaced.
     #[inline]
     pub fn prepare_request(&self, part: &mut Part<Request>) {
         match part {
@@ -134,6 +135,9 @@ impl Forwarding {
                 Some(IpAddr::V6(ip)) => format!("for=\"[{ip}]\""),
                 None => "for=unknown".to_owned(),
             };
+            if fields.get_all(FORWARDED).iter().any(ends_in_quotes) {
+                fields.insert(FORWARDED, HeaderValue::from_static(""));
+            }
             append(fields, FORWARDED, own_value(element));
         }
     }
@@ -241,6 +245,19 @@ fn append(fields: &mut HeaderMap, name: HeaderName, element: HeaderValue) {
         }
         Err(_) => {}
     }
+}
+
+/// Whether it leaves a quoted string open, which would swallow what is appended.
+fn ends_in_quotes(value: &HeaderValue) -> bool {
+    let (mut bytes, mut is_quoted) = (value.as_bytes().iter(), false);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            b'\\' if is_quoted => _ = bytes.next(),
+            _ => {}
+        }
+    }
+    is_quoted
 }
 
 fn ip_of(client: &Channel) -> Option<IpAddr> {

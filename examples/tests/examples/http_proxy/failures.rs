@@ -1,9 +1,12 @@
 //! Upstreams that fail, and the proxy's own end.
 
+use std::process::Stdio;
+
 use nioxide_test_support::{Backend, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{GET, OK, Origin, Peer, Scene, proxy};
+use crate::support::{Server, example};
 
 const POST: &str = "POST / HTTP/1.1\r\nHost: site\r\nContent-Length: 4\r\n\r\nbody";
 
@@ -119,6 +122,30 @@ fn a_silent_upstream_gives_a_504_and_is_not_asked_again() {
     // Unless the machine was so busy that the connect timed out.
     drop(origin.try_accept());
     assert!(origin.try_accept().is_none());
+}
+
+#[test]
+fn an_upstream_that_neither_invites_a_body_nor_answers_gives_a_504() {
+    let origin = Origin::up();
+    let proxy = proxy(Backend::Nio, &[&origin], &["--upstream-timeout=0.3"]);
+    let ask = "PUT / HTTP/1.1\r\nHost: site\r\nExpect: 100-continue\r\nContent-Length: 4\r\n\r\n";
+    assert_eq!(Peer::of(&proxy).send(ask).response().0, 504);
+}
+
+#[test]
+fn an_upstream_that_drops_a_request_is_down_though_that_is_not_repeated() {
+    let origin = Origin::up();
+    let flags = ["127.0.0.1:0", "--upstream", &origin.address()];
+    let mut command = example("http_proxy");
+    let mut proxy =
+        Server::spawn(command.args(flags).env("RUST_LOG", "warn").stderr(Stdio::piped()));
+    let mut client = Peer::of(&proxy);
+    client.send(POST);
+    origin.accept().head();
+    assert_eq!(client.response().0, 502);
+    let log = proxy.process.0.stderr.take().unwrap();
+    drop(proxy);
+    assert!(std::io::read_to_string(log).unwrap().contains("a server is down"));
 }
 
 #[test]

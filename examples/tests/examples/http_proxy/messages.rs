@@ -57,6 +57,17 @@ fn the_upstream_hears_who_the_client_was() {
             pass("Forwarded: for=a\r\n"),
             format!("forwarded: for=a, for=127.0.0.1\n{FOR}\n{PROTO}")
         );
+        // A quote that is left open would swallow the element that the upstream trusts.
+        for open in [r#"for=a;x=""#, r#"for=a;x="\""#] {
+            assert_eq!(
+                pass(&format!("Forwarded: for=\"b\"\r\nForwarded: {open}\r\n")),
+                format!("forwarded: for=127.0.0.1\n{FOR}\n{PROTO}")
+            );
+        }
+        assert_eq!(
+            pass("Forwarded: for=\"[::1]\"\r\n"),
+            format!("forwarded: for=\"[::1]\", for=127.0.0.1\n{FOR}\n{PROTO}")
+        );
     });
 }
 
