@@ -111,13 +111,13 @@ impl HttpClientBuilder {
         Self { total_timeout: limit.into(), ..self }
     }
 
-    /// How long opening a connection may take, with its lookup, tunnel and TLS handshake; 10 s.
+    /// How long opening a connection may take, with its lookup, tunnel and handshakes; 10 s.
     pub fn connect_timeout(self, limit: impl Into<Option<Duration>>) -> Self {
         let limit = limit.into();
         self.with_pool(move |pool| pool.connect_timeout(limit))
     }
 
-    /// How long a request waits for a connection, new or in use; 30 s.
+    /// How long a request waits for a connection, or for a stream on one; 30 s.
     pub fn acquire_timeout(self, limit: impl Into<Option<Duration>>) -> Self {
         let limit = limit.into();
         self.with_pool(move |pool| pool.acquire_timeout(limit))
@@ -151,12 +151,16 @@ impl HttpClientBuilder {
     /// roots or of a [provider](Self::crypto) fails only the requests for `https`.
     pub fn build(self) -> Result<HttpClient> {
         let limits = Limits::new(self.response_timeout, self.total_timeout)?;
-        let connector = Arc::new(Connector::new(self.versions, self.tunnel)?);
-        let of_pool = Arc::clone(&connector);
-        let pool = Pool::builder(&self.group, async move |dialer| of_pool.connect(dialer).await);
+        let (versions, connector) = (self.versions, Connector::new(self.versions, self.tunnel)?);
+        let pool = Pool::builder(&self.group, async move |dialer| connector.connect(dialer).await)
+            .may_share(move |key| match versions {
+                Versions::Negotiated => key.is_tls(),
+                Versions::Http1 => false,
+                Versions::Http2 => true,
+            });
         let pool = self.pool.into_iter().fold(pool, |pool, set| set(pool)).build()?;
         let tls = self.trust.into_config(self.crypto, self.versions);
-        Ok(HttpClient(Arc::new(Shared { pool, connector, tls, limits })))
+        Ok(HttpClient(Arc::new(Shared { pool, tls, limits })))
     }
 
     fn with_pool(

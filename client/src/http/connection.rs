@@ -1,15 +1,16 @@
 //! An HTTP connection as the pool holds it, and what differs between the versions.
 
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use nioxide_bootstrap::channel::{EventExecutor, LocalExecutor};
 
-use super::hyper::body::Incoming;
+use super::hyper::body::{Body, Incoming};
 use super::hyper::client::conn::{TrySendError, http1, http2};
 use super::hyper::http::request::Parts;
 use super::hyper::{Request, Response};
-use super::origin::{spell_for_http1, spell_for_http2};
+use super::origin::{check_length, spell_for_http1, spell_for_http2};
+use super::terms::Terms;
 use super::upload::{RequestBody, Upload};
 use crate::{Lease, Poolable, Result};
 
@@ -18,24 +19,19 @@ type Sent = Pin<Box<dyn Future<Output = Result<Response<Incoming>, SendFailure>>
 
 pub(super) enum Connection {
     Http1(http1::SendRequest<RequestBody>),
-    Http2(SharedSender),
-}
-
-#[derive(Clone)]
-pub(super) struct SharedSender {
-    sender: http2::SendRequest<RequestBody>,
-    /// It is set once the connection is to get no new request.
-    retired: Arc<OnceLock<()>>,
+    Http2 { sender: http2::SendRequest<RequestBody>, terms: Arc<Terms> },
 }
 
 impl Connection {
     pub(super) fn send(&mut self, mut head: Parts, body: RequestBody) -> Result<Sent> {
+        let length = body.size_hint().exact();
+        check_length(&head, length)?;
         Ok(match self {
             Self::Http1(sender) => {
-                spell_for_http1(&mut head)?;
+                spell_for_http1(&mut head, length)?;
                 Box::pin(sender.try_send_request(Request::from_parts(head, body)))
             }
-            Self::Http2(SharedSender { sender, .. }) => {
+            Self::Http2 { sender, .. } => {
                 spell_for_http2(&mut head)?;
                 Box::pin(sender.try_send_request(Request::from_parts(head, body)))
             }
@@ -44,8 +40,8 @@ impl Connection {
 
     /// Keeps new requests off a connection that may be dead or is going away. Those under way go on.
     pub(super) fn retire(&self) {
-        if let Self::Http2(shared) = self {
-            _ = shared.retired.set(());
+        if let Self::Http2 { terms, .. } = self {
+            terms.retire();
         }
     }
 }
@@ -54,31 +50,30 @@ impl Poolable for Connection {
     fn recycle(&mut self) -> bool {
         match self {
             Self::Http1(sender) => sender.is_ready(),
-            Self::Http2(shared) => shared.is_usable(),
+            Self::Http2 { sender, terms } => !sender.is_closed() && !terms.is_retired(),
         }
     }
 
     fn share(&self) -> Option<Self> {
         match self {
             Self::Http1(_) => None,
-            Self::Http2(shared) => Some(Self::Http2(shared.clone())),
+            Self::Http2 { sender, terms } => {
+                Some(Self::Http2 { sender: sender.clone(), terms: Arc::clone(terms) })
+            }
         }
     }
-}
 
-impl SharedSender {
-    pub(super) fn new(sender: http2::SendRequest<RequestBody>) -> Self {
-        Self { sender, retired: Arc::default() }
-    }
-
-    pub(super) fn is_usable(&self) -> bool {
-        !self.sender.is_closed() && self.retired.get().is_none()
+    fn max_leases(&self) -> usize {
+        match self {
+            Self::Http1(_) => 1,
+            Self::Http2 { terms, .. } => terms.max_streams(),
+        }
     }
 }
 
 /// Returns a connection whose response is over to the pool, as soon as its upload is over too.
 pub(super) fn release(lease: Lease<Connection>, upload: Upload) {
-    if let Connection::Http2(_) = *lease {
+    if let Connection::Http2 { .. } = *lease {
         return upload.finish(lease);
     }
     upload.finish(());

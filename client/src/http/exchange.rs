@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Lease, LeaseProgress, Pool, PoolKey};
 
 /// A request that itself breaks the server's connections must not use up the whole pool.
 const MAX_TIMES_SEEN: u32 = 3;
-/// A long queue of HTTP/2 requests may outlast several connections that the server retires.
+/// A server may refuse a request unread on one connection after another.
 const MAX_ATTEMPTS: u32 = 16;
 
 struct Failure {
@@ -139,7 +139,7 @@ impl Failure {
 fn progress_on(lease: &Lease<Connection>) -> LeaseProgress {
     match **lease {
         Connection::Http1(_) => lease.progress(),
-        Connection::Http2(_) => LeaseProgress::Unanswered { was_reused: lease.is_reused() },
+        Connection::Http2 { .. } => LeaseProgress::Unanswered { was_reused: lease.is_reused() },
     }
 }
 

@@ -32,6 +32,7 @@ mod error;
 mod exchange;
 mod origin;
 mod patience;
+mod terms;
 mod trust;
 mod upload;
 
@@ -49,7 +50,6 @@ pub use nioxide_handlers::tls::rustls;
 pub use self::body::ResponseBody;
 pub use self::builder::{HttpClientBuilder, Versions};
 use self::connection::Connection;
-use self::connector::Connector;
 pub use self::error::HttpError;
 use self::origin::Origin;
 use self::patience::Limits;
@@ -75,7 +75,6 @@ pub struct HttpClient(Arc<Shared>);
 
 struct Shared {
     pool: Pool<Connection>,
-    connector: Arc<Connector>,
     /// The error is that of each request for `https`.
     tls: Result<Arc<rustls::ClientConfig>, Error>,
     limits: Limits,
@@ -120,10 +119,7 @@ impl HttpClient {
 
     /// A snapshot of the figures of its pool.
     pub fn metrics(&self) -> PoolMetrics {
-        let mut metrics = self.0.pool.metrics();
-        metrics.failed_connects =
-            metrics.failed_connects.saturating_sub(self.0.connector.called_off());
-        metrics
+        self.0.pool.metrics()
     }
 }
 

@@ -1,11 +1,11 @@
-//! Where a request's URL leads, and how each version of HTTP spells that.
+//! Where a request's URL leads, and how each version of HTTP spells its head.
 
 use std::net::Ipv6Addr;
 use std::sync::Arc;
 
 use nioxide_bootstrap::Endpoint;
 
-use super::hyper::header::{HOST, HeaderValue};
+use super::hyper::header::{CONTENT_LENGTH, HOST, HeaderValue, TRANSFER_ENCODING};
 use super::hyper::http::request::Parts;
 use super::hyper::http::uri::Authority;
 use super::hyper::{Method, Uri, Version};
@@ -59,8 +59,28 @@ impl<'a> Origin<'a> {
     }
 }
 
-/// Moves the authority out of the URI, and into `Host`.
-pub(super) fn spell_for_http1(head: &mut Parts) -> Result<()> {
+/// hyper would cut a body at a `Content-Length` that is too short, and so make it look whole.
+pub(super) fn check_length(head: &Parts, length: Option<u64>) -> Result<()> {
+    for value in head.headers.get_all(CONTENT_LENGTH) {
+        let announced = value.to_str().ok().and_then(|it| it.parse().ok());
+        if announced.is_none() || length.is_some_and(|it| Some(it) != announced) {
+            let text = "the body's length is not its Content-Length";
+            return Err(Error::new(ErrorKind::InvalidInput, text));
+        }
+    }
+    Ok(())
+}
+
+/// Moves the authority out of the URI, and into `Host`. `length` is that of the body, if it is known.
+pub(super) fn spell_for_http1(head: &mut Parts, length: Option<u64>) -> Result<()> {
+    // hyper would leave such a body out of a GET, a HEAD or a request of HTTP/1.0.
+    if length.is_none() && !head.headers.contains_key(CONTENT_LENGTH) {
+        if head.version == Version::HTTP_10 {
+            let text = "in HTTP/1.0 a body needs a Content-Length";
+            return Err(Error::new(ErrorKind::InvalidInput, text));
+        }
+        head.headers.entry(TRANSFER_ENCODING).or_insert(HeaderValue::from_static("chunked"));
+    }
     if let Some(authority) = head.uri.authority()
         && !head.headers.contains_key(HOST)
     {

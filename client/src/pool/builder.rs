@@ -8,7 +8,7 @@ use std::time::Duration;
 use nioxide_bootstrap::channel::EventLoopHandle;
 use nioxide_bootstrap::prelude::*;
 
-use super::{Dialer, Pool, Poolable};
+use super::{Dialer, Pool, PoolKey, Poolable};
 
 pub(super) type LocalFuture<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + 'a>>;
 type Connect<C> = Box<dyn Fn(Dialer) -> LocalFuture<'static, C> + Send + Sync>;
@@ -24,6 +24,7 @@ pub struct PoolBuilder<C> {
 pub(super) struct Settings<C> {
     pub(super) connect: Connect<C>,
     pub(super) health_check: Option<(Duration, Check<C>)>,
+    pub(super) may_share: Box<dyn Fn(&PoolKey) -> bool + Send + Sync>,
     pub(super) max_connections: usize,
     pub(super) max_idle: usize,
     pub(super) max_waiters: usize,
@@ -99,6 +100,13 @@ impl<C: Poolable> PoolBuilder<C> {
         self
     }
 
+    /// Names the keys whose connections may turn out to be [shared](Poolable::share); none. A burst of
+    /// callers for such a key waits for one connect, and does not start one each.
+    pub fn may_share(mut self, test: impl Fn(&PoolKey) -> bool + Send + Sync + 'static) -> Self {
+        self.settings.may_share = Box::new(test);
+        self
+    }
+
     /// The pool, which has no connection yet. It fails if `max_connections` or a duration is zero.
     pub fn build(self) -> Result<Pool<C>> {
         let settings = &self.settings;
@@ -130,6 +138,7 @@ impl<C: Poolable> PoolBuilder<C> {
                 Box::pin(async move { connect(dialer).await })
             }),
             health_check: None,
+            may_share: Box::new(|_| false),
             max_connections: 1024,
             max_idle: usize::MAX,
             max_waiters: 1024,

@@ -22,6 +22,7 @@ type Stages = Box<dyn FnOnce(Pipeline) -> Result<Pipeline>>;
 pub struct Dialer {
     bootstrap: Bootstrap,
     key: PoolKey,
+    remote: Endpoint,
     wire: Rc<Wire>,
     before_tls: Option<Stages>,
 }
@@ -32,7 +33,13 @@ impl Dialer {
         &self.key
     }
 
-    /// Puts stages in front of TLS, such as those of a tunnel.
+    /// Connects to `proxy` in place of the key's endpoint. TLS still checks the key's server name.
+    #[must_use]
+    pub fn via(self, proxy: Endpoint) -> Self {
+        Self { remote: proxy, ..self }
+    }
+
+    /// Puts stages in front of TLS, such as those of a tunnel through that proxy.
     #[must_use]
     pub fn before_tls(self, build: impl FnOnce(Pipeline) -> Result<Pipeline> + 'static) -> Self {
         Self { before_tls: Some(Box::new(build)), ..self }
@@ -79,7 +86,7 @@ impl Dialer {
     }
 
     pub(super) fn new(bootstrap: Bootstrap, key: PoolKey, wire: Rc<Wire>) -> Self {
-        Self { bootstrap, key, wire, before_tls: None }
+        Self { bootstrap, remote: key.endpoint().clone(), key, wire, before_tls: None }
     }
 
     /// A bootstrap takes only initializers that are `Send`. This one's loop is the running one, so
@@ -89,8 +96,7 @@ impl Dialer {
         build: impl FnOnce(Pipeline) -> P + 'static,
         connect: impl FnOnce(&Bootstrap, Endpoint, fn(Pipeline) -> Result<P>) -> T,
     ) -> T {
-        let Self { bootstrap, key, wire, before_tls } = self;
-        let remote = key.endpoint().clone();
+        let Self { bootstrap, key, remote, wire, before_tls } = self;
         let initializer: Initializer<P> = Box::new(move |mut pipeline| {
             let sentry = Sentry::new(wire, pipeline.channel());
             if let Some(add_stages) = before_tls {

@@ -5,7 +5,7 @@
 //!   └───────────────┴─────────────────────┴──▶ Retired ──the channel closes──▶ Gone
 //! ```
 //!
-//! A shared connection stays `Idle` while it has leases.
+//! A shared connection stays `Idle` while it has leases, but is `Full` while it has room for no more.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -42,6 +42,8 @@ pub(super) struct Entry<C: Poolable> {
 enum State {
     /// On its shelf.
     Idle,
+    /// It is shared, and off its shelf until a lease ends.
+    Full,
     Leased,
     Settling,
     /// It gets no new lease, and is closed when it has none.
@@ -107,6 +109,14 @@ impl<C: Poolable> Entry<C> {
         &self.channel
     }
 
+    /// How many callers it serves at once. Ask while it has its connection.
+    pub(super) fn capacity(&self) -> usize {
+        let connection = self.connection.take();
+        let capacity = connection.as_ref().filter(|_| self.is_shared).map_or(1, C::max_leases);
+        self.connection.set(connection);
+        capacity.max(1)
+    }
+
     /// `None` if it is shared.
     pub(super) fn traffic(&self) -> Option<&Traffic> {
         (!self.is_shared).then(|| self.wire.traffic())
@@ -119,7 +129,7 @@ impl<C: Poolable> Entry<C> {
 
 /// Leases.
 impl<C: Poolable> Entry<C> {
-    /// Leases a connection that has been taken off its shelf, or retires it.
+    /// Leases a connection that has been taken off its shelf, unless it is full or has to retire.
     #[inline]
     pub(super) fn lend(self: Rc<Self>) -> Option<LocalLease<C>> {
         let mut connection = self.connection.take()?;
@@ -132,6 +142,10 @@ impl<C: Poolable> Entry<C> {
             && let Some(copy) = connection.share()
         {
             self.connection.set(Some(std::mem::replace(&mut connection, copy)));
+            if self.leases.get() >= self.capacity() {
+                self.state.set(State::Full);
+                return None;
+            }
             self.shelf.shelve(Rc::clone(&self));
         } else {
             self.state.set(State::Leased);
@@ -158,7 +172,11 @@ impl<C: Poolable> Entry<C> {
                 self.wire.end_lease();
                 self.wire.after_burst(Rc::clone(self));
             }
-            State::Idle if !self.pool().is_draining() => {}
+            State::Idle => self.shelf.close_if_surplus(self),
+            State::Full => {
+                self.state.set(State::Idle);
+                self.shelf.offer(self);
+            }
             _ => self.retire(),
         }
     }
@@ -213,7 +231,7 @@ impl<C: Poolable> Entry<C> {
         match self.state.get() {
             State::Gone => return,
             State::Idle => self.shelf.unshelve(self),
-            State::Leased | State::Settling | State::Retired => {}
+            State::Full | State::Leased | State::Settling | State::Retired => {}
         }
         self.state.set(State::Retired);
         if self.leases.get() == 0 {

@@ -67,6 +67,12 @@ impl PoolKey {
         &self.0.endpoint
     }
 
+    /// Whether its connections speak TLS.
+    #[cfg(feature = "tls")]
+    pub fn is_tls(&self) -> bool {
+        self.0.tls.is_some()
+    }
+
     /// Adds a client's TLS handler, if the key has an identity.
     pub(super) fn secure(&self, pipeline: Pipeline) -> Result<Pipeline> {
         #[cfg(feature = "tls")]

@@ -45,6 +45,8 @@ use self::loop_pool::{LoopPool, Tally};
 use self::metrics::Counters;
 pub use self::metrics::PoolMetrics;
 pub use self::poolable::Poolable;
+#[cfg(feature = "http")]
+pub(crate) use self::upstream::error_for;
 pub use self::upstream::{Upstream, UpstreamEvent, UpstreamHandler};
 pub use self::wire::LeaseProgress;
 

@@ -7,7 +7,7 @@ use futures_io::AsyncBufRead;
 use nioxide_bootstrap::channel::{ByteStream, MessageStream, Writer};
 
 /// A connection as its users see it: what a [`Dialer`](crate::Dialer) gives, or a type of your own
-/// around that. The pool watches the channel by itself, so most types need neither method.
+/// around that. The pool watches the channel by itself, so most types need no method.
 pub trait Poolable: Sized + 'static {
     /// Forgets the last lease, and says whether there may be another. It is called on the
     /// connection's loop when the connection enters the pool, and again when it leaves.
@@ -22,6 +22,12 @@ pub trait Poolable: Sized + 'static {
     /// releasing it, no input is stray, and the connection is idle once it has no lease.
     fn share(&self) -> Option<Self> {
         None
+    }
+
+    /// How many leases a [shared](Self::share) connection can carry now; any number, and at least one.
+    /// Further callers get another connection, or wait as at any limit.
+    fn max_leases(&self) -> usize {
+        usize::MAX
     }
 }
 

@@ -26,6 +26,8 @@ pub(super) struct Shelf<C: Poolable> {
     next_number: Cell<u64>,
     open: Cell<usize>,
     connecting: Cell<usize>,
+    /// How many waiters a connect is expected to serve: as many as the last one could.
+    per_connect: Cell<usize>,
 }
 
 struct Waiter<C: Poolable> {
@@ -36,7 +38,8 @@ struct Waiter<C: Poolable> {
 impl<C: Poolable> Shelf<C> {
     pub(super) fn new(pool: Rc<LoopPool<C>>, key: PoolKey) -> Self {
         let (idle, waiters, next_number, open, connecting) = Default::default();
-        Self { pool, key, idle, waiters, next_number, open, connecting }
+        let per_connect = Cell::new(if (pool.settings().may_share)(&key) { usize::MAX } else { 1 });
+        Self { pool, key, idle, waiters, next_number, open, connecting, per_connect }
     }
 
     #[inline]
@@ -66,6 +69,11 @@ impl<C: Poolable> Shelf<C> {
         if !self.waiters.borrow().is_empty() {
             self.review();
         }
+        self.close_if_surplus(entry);
+    }
+
+    #[inline]
+    pub(super) fn close_if_surplus(&self, entry: &Rc<Entry<C>>) {
         if self.pool.is_draining() || self.idle.borrow().len() > self.pool.settings().max_idle {
             entry.close_if_idle();
         }
@@ -104,13 +112,17 @@ impl<C: Poolable> Shelf<C> {
                 None => lease.release(),
             }
         }
-        while self.waiters.borrow().len() > self.connecting.get() && self.room() > 0 {
+        while self.lacks_a_connect() && self.room() > 0 {
             self.connect();
         }
         if self.open.get() + self.connecting.get() + self.waiters.borrow().len() == 0 {
             self.pool.remove_shelf(self);
         }
         self.pool.report_if_drained();
+    }
+
+    fn lacks_a_connect(&self) -> bool {
+        self.waiters.borrow().len() > self.connecting.get().saturating_mul(self.per_connect.get())
     }
 
     fn room(&self) -> usize {
@@ -223,33 +235,43 @@ impl<C: Poolable> Shelf<C> {
         }
         self.connecting.update(|connecting| connecting + 1);
         self.pool.counters().connecting.increment();
-        let attempt = Attempt { shelf: Rc::clone(self), wire: Rc::default(), outcome: None };
+        let (shelf, first_latecomer) = (Rc::clone(self), self.next_number.get());
+        let attempt = Attempt { shelf, wire: Rc::default(), first_latecomer, outcome: None };
         // If the loop refuses, dropping the attempt reports that.
         _ = self.pool.executor().spawn(attempt.run());
     }
 
-    fn end_connect(self: &Rc<Self>, outcome: Result<Rc<Entry<C>>>) {
+    fn end_connect(self: &Rc<Self>, outcome: Result<Rc<Entry<C>>>, first_latecomer: u64) {
         self.connecting.update(|connecting| connecting - 1);
         self.pool.counters().connecting.decrement();
         match outcome {
             Ok(entry) => {
                 self.open.update(|open| open + 1);
+                self.per_connect.set(entry.capacity());
                 self.pool.add_entry(Rc::clone(&entry));
                 entry.enter_pool();
             }
-            Err(error) => self.report_failed_connect(error),
+            Err(error) => self.report_failed_connect(&error, first_latecomer),
         }
         self.review();
     }
 
-    /// The oldest waiter gets the error, unless each has another connect to wait for.
-    fn report_failed_connect(&self, error: Error) {
+    /// The oldest waiter gets the error, unless each has another connect to wait for. So do the others
+    /// whom it was to serve, if they have waited for all of it.
+    fn report_failed_connect(&self, error: &Error, first_latecomer: u64) {
         self.pool.counters().failed_connects.increment();
-        if self.has_waiter()
-            && self.waiters.borrow().len() > self.connecting.get()
+        let mut told = 0;
+        while told < self.per_connect.get()
+            && self.has_waiter()
+            && self.lacks_a_connect()
+            && (told == 0 || self.waiters.borrow().range(..first_latecomer).next().is_some())
             && let Some(claimant) = self.pop_waiter()
         {
-            return claimant.complete(Err(error));
+            claimant.complete(Err(error.clone()));
+            told += 1;
+        }
+        if told > 0 {
+            return;
         }
         let (remote, error) = (self.key.to_string(), error.to_string());
         log_in!("pool", DEBUG, remote, error, "a connect that nobody waits for has failed");
@@ -260,6 +282,8 @@ impl<C: Poolable> Shelf<C> {
 struct Attempt<C: Poolable> {
     shelf: Rc<Shelf<C>>,
     wire: Rc<Wire>,
+    /// The number of the first waiter who came after its start.
+    first_latecomer: u64,
     outcome: Option<Result<Rc<Entry<C>>>>,
 }
 
@@ -295,6 +319,6 @@ impl<C: Poolable> Drop for Attempt<C> {
         if let (Err(error), Some(channel)) = (&outcome, self.wire.channel()) {
             channel.abort_with(error.clone());
         }
-        self.shelf.end_connect(outcome);
+        self.shelf.end_connect(outcome, self.first_latecomer);
     }
 }

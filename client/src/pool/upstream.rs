@@ -275,7 +275,7 @@ impl<In, Out> fmt::Debug for UpstreamHandler<In, Out> {
 }
 
 /// Why a connection is of no more use.
-pub(super) fn error_for(reason: Option<CloseReason>) -> Error {
+pub(crate) fn error_for(reason: Option<CloseReason>) -> Error {
     match reason {
         Some(CloseReason::Error(error)) => error,
         Some(reason) => {

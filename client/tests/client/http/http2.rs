@@ -102,6 +102,100 @@ fn a_request_that_the_server_has_not_read_is_repeated_whatever_its_method() {
     });
 }
 
+/// Allows two streams, and answers each request after a second. It goes away after the sixth.
+async fn answer_in_pairs(peer: Peer, number: usize, log: Log) -> Result<()> {
+    // An unknown setting, and then MAX_CONCURRENT_STREAMS.
+    let mut peer = Frames::greet_with(peer, &[3, 3, 0, 0, 0, 9, 0, 3, 0, 0, 0, 2]).await?;
+    while let (Some(first), Some(second)) = (peer.next_request().await?, peer.next_request().await?)
+    {
+        log.add(format!("{number}: {first}, {second}"));
+        sleep(SECOND).await?;
+        if second == 11 {
+            peer.send(GOAWAY, 0, 0, &[0, 0, 0, 11, 0, 0, 0, 0]).await?;
+        }
+        for stream in [first, second] {
+            peer.send(HEADERS, END_HEADERS | END_STREAM, stream, STATUS_200).await?;
+        }
+    }
+    Ok(())
+}
+
+fn post_at_once(site: &Site, client: &HttpClient, count: usize) -> Vec<Result<u16, HttpError>> {
+    let post = || client.request(request(Method::POST, "http://server", "body".to_owned()));
+    let home = site.loops.next();
+    let burst: Vec<_> = (0..count).map(|_| home.spawn(post())).collect();
+    burst.into_iter().map(|it| Ok(it.wait().unwrap()?.status().as_u16())).collect()
+}
+
+#[test]
+fn requests_beyond_the_servers_limit_get_further_connections() {
+    simulate(|site| {
+        site.script(80, answer_in_pairs)?;
+        let client = site.client().versions(Versions::Http2).build()?;
+        assert!(post_at_once(&site, &client, 6).iter().all(Result::is_ok));
+        assert_eq!((site.sim.elapsed().as_secs(), client.metrics().opened), (1, 3));
+        Ok(())
+    });
+}
+
+#[test]
+fn the_wait_for_a_stream_is_not_the_servers_silence_and_outlasts_a_goaway() {
+    simulate(|site| {
+        site.script(80, answer_in_pairs)?;
+        let client = site.client().versions(Versions::Http2).max_connections(1);
+        let client = client.response_timeout(SECOND * 3 / 2).build()?;
+        for outcome in post_at_once(&site, &client, 8) {
+            assert_eq!(outcome?, 200);
+        }
+        assert_eq!(site.log.take(), ["0: 1, 3", "0: 5, 7", "0: 9, 11", "1: 1, 3"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_request_that_gets_no_stream_in_time_is_not_sent() {
+    simulate(|site| {
+        site.script(80, answer_in_pairs)?;
+        let client = site.client().versions(Versions::Http2).max_connections(1);
+        let client = client.acquire_timeout(SECOND / 2).build()?;
+        let last = post_at_once(&site, &client, 3).remove(2);
+        assert_says(last.unwrap_err(), "(acquire_timeout) (not sent)");
+        Ok(())
+    });
+}
+
+#[test]
+fn streams_that_never_end_hold_no_other_request_up() {
+    simulate(|site| {
+        site.serve("h2")?;
+        let (client, home) = (site.client().build()?, site.loops.next());
+        let get = |path| home.spawn(client.get(format!("https://server/{path}")));
+        let _mute: Vec<_> = (0..300).map(|_| get("mute")).collect();
+        get("quick").wait()??;
+        assert_eq!((site.sim.elapsed().as_secs(), client.metrics().opened), (0, 4));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_server_that_does_not_begin_http2_gets_no_request() {
+    simulate(|site| {
+        site.script(80, async |peer, number, _| {
+            if number == 0 {
+                peer.send("HTTP/1.1 400 Bad Request\r\n\r\n").await?;
+            }
+            sleep(100 * SECOND).await
+        })?;
+        let client = site.client().versions(Versions::Http2).build()?;
+        for words in ["has not begun HTTP/2", "connect_timeout"] {
+            let error = post_at_once(&site, &client, 1).remove(0).unwrap_err();
+            assert!(!error.may_have_been_seen());
+            assert_says(error, words);
+        }
+        Ok(())
+    });
+}
+
 struct Frames {
     peer: Peer,
     input: Vec<u8>,
@@ -109,9 +203,13 @@ struct Frames {
 
 impl Frames {
     async fn greet(peer: Peer) -> Result<Self> {
+        Self::greet_with(peer, &[]).await
+    }
+
+    async fn greet_with(peer: Peer, settings: &[u8]) -> Result<Self> {
         let mut this = Self { peer, input: Vec::new() };
         this.read(24).await?;
-        this.send(SETTINGS, 0, 0, &[]).await.map(|()| this)
+        this.send(SETTINGS, 0, 0, settings).await.map(|()| this)
     }
 
     /// The stream of the next request, once all of that has come.

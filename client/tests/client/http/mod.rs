@@ -274,6 +274,30 @@ fn requests_in_a_row_use_one_connection() {
 }
 
 #[test]
+fn a_body_is_sent_whole_or_refused() {
+    in_each_version(|site, client, origin| {
+        let (client, url) = (client.build()?, format!("{origin}/echo"));
+        let streamed = || Pieces::every(Duration::ZERO, [Ok("query".into())]);
+        assert_eq!(
+            site.text(site.send(&client, request(Method::GET, &url, streamed()))?)?,
+            "query"
+        );
+
+        match site
+            .send(&client, Request::put(&url).version(Version::HTTP_10).body(streamed()).unwrap())
+        {
+            Ok(response) => assert_eq!(site.text(response)?, "query"),
+            Err(error) => assert_says(error, "needs a Content-Length (not sent)"),
+        }
+        for (length, body) in [("2", "four"), ("9", "four"), ("1", ""), ("many", "four")] {
+            let put = Request::put(&url).header("content-length", length).body(body.to_owned());
+            assert_says(site.send(&client, put.unwrap()).unwrap_err(), "Content-Length (not sent)");
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn only_the_servers_silence_counts_toward_the_response_timeout() {
     in_each_version(|site, client, origin| {
         let (client, sim) = (client.response_timeout(2 * SECOND).build()?, &site.sim);

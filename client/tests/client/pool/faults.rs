@@ -8,7 +8,8 @@ use nioxide_client::{LeaseProgress, Pool, PoolKey};
 use nioxide_handlers::LineCodec;
 use nioxide_sim::{Fault, Faults, Sim, Simulation};
 
-use super::{Lines, MILLI, SECOND, ask, lines};
+use super::loopback::start_gateway;
+use super::{Lines, MILLI, SECOND, ask, lines, start_server};
 
 const LIMIT: usize = 3;
 
@@ -91,4 +92,64 @@ fn run(sim: &Sim) -> Result<()> {
 fn no_reply_is_crossed_and_no_place_is_lost() {
     Simulation::new().search(0..12, run).unwrap();
     Simulation::new().check_determinism(0, run).unwrap();
+}
+
+/// Returns how many calls got their reply, and how many heard of their upstream's end.
+async fn call_through_gateway(
+    client: Bootstrap,
+    name: usize,
+    patience: Duration,
+) -> Result<[usize; 2]> {
+    let (mut counts, mut open) = ([0; 2], None);
+    for number in 0..60 {
+        sleep(200 * MILLI).await?;
+        let mut connection = match open.take() {
+            Some(connection) => connection,
+            None => client.connect_messages("gateway:80", |it| it.codec(LineCodec::new())).await?,
+        };
+        let request =
+            if number % 9 == name { "slow".to_owned() } else { format!("{name}.{number}") };
+        // A client that gives up leaves, and its late reply is under way.
+        let Ok(Ok(reply)) = timeout(patience, ask(&mut connection, &request)).await else {
+            connection.channel().abort();
+            continue;
+        };
+        let has_failed = reply.starts_with(b"Un") || reply == "Answered";
+        assert!(has_failed || reply == request, "{request} has got {reply:?}");
+        counts[usize::from(has_failed)] += 1;
+        open = Some(connection);
+    }
+    Ok(counts)
+}
+
+#[test]
+fn no_handler_gets_anothers_reply() {
+    let mut totals = [0; 2];
+    let test = |sim: &Sim| {
+        let (server, gateways) = (sim.host("server")?, sim.host("gateway")?.group(2)?);
+        server.boot(|host| {
+            let group = host.group(1)?;
+            start_server(&group, "0.0.0.0:7000").map(|_| group)
+        })?;
+        let key = PoolKey::new("server:7000")?;
+        let (pool, _gateway) = start_gateway(&gateways, "[::]:80", key, &Arc::default())?;
+        let faults = Faults::all().every(SECOND).lasting(SECOND / 2).during(12 * SECOND);
+        sim.inject(&faults, [&server])?;
+
+        let clients = sim.host("clients")?.group(1)?;
+        let start = |name: usize| {
+            let patience = if name < 3 { SECOND / 2 } else { 3 * SECOND };
+            clients.spawn(call_through_gateway(Bootstrap::new(&clients), name, patience))
+        };
+        for caller in Vec::from_iter((0..6).map(start)) {
+            let [replies, failures] = caller.wait()??;
+            totals = [totals[0] + replies, totals[1] + failures];
+        }
+        sim.run_for(200 * SECOND)?;
+        let metrics = pool.metrics();
+        assert_eq!((metrics.open, metrics.waiting, metrics.connecting), (0, 0, 0));
+        Ok(())
+    };
+    Simulation::new().search(0..8, test).unwrap();
+    assert!(totals.iter().all(|&count| count > 0), "{totals:?}");
 }

@@ -91,6 +91,30 @@ impl DuplexHandler for Gateway {
     }
 }
 
+/// Returns its pool, and its server.
+pub(super) fn start_gateway(
+    group: &IoEventLoopGroup,
+    address: &str,
+    key: PoolKey,
+    allocations_in_takes: &Arc<AtomicUsize>,
+) -> Result<(Pool<Backends>, Server)> {
+    let pool = Pool::builder(group, async |dialer| {
+        dialer.upstream(|pipeline| pipeline.codec(LineCodec::new())).await
+    });
+    let pool = pool.build()?;
+    let (shared, count) = (pool.clone(), Arc::clone(allocations_in_takes));
+    let gateway = ServerBootstrap::with_group(group).child_handler(move |pipeline| {
+        Ok(pipeline.codec(LineCodec::new()).duplex(Gateway {
+            pool: shared.local()?,
+            key: key.clone(),
+            lease: None,
+            next: None,
+            allocations_in_takes: Arc::clone(&count),
+        }))
+    });
+    Ok((pool, gateway.bind(address).wait()?))
+}
+
 /// A server, and a gateway to it on a loop of its own.
 struct Site {
     _servers: IoEventLoopGroup,
@@ -105,21 +129,9 @@ impl Site {
         let [servers, gateways] = [(); 2].map(|()| IoEventLoopGroup::new(backend, 1).unwrap());
         let server = start_server(&servers, "127.0.0.1:0").unwrap();
         let key = PoolKey::new(server.local_addr().unwrap()).unwrap();
-        let pool = Pool::builder(&gateways, async |dialer| {
-            dialer.upstream(|pipeline| pipeline.codec(LineCodec::new())).await
-        });
-        let (pool, allocations_in_takes) = (pool.build().unwrap(), Arc::default());
-        let (shared, count) = (pool.clone(), Arc::clone(&allocations_in_takes));
-        let gateway = ServerBootstrap::with_group(&gateways).child_handler(move |pipeline| {
-            Ok(pipeline.codec(LineCodec::new()).duplex(Gateway {
-                pool: shared.local()?,
-                key: key.clone(),
-                lease: None,
-                next: None,
-                allocations_in_takes: Arc::clone(&count),
-            }))
-        });
-        let gateway = gateway.bind("127.0.0.1:0").wait().unwrap();
+        let allocations_in_takes = Arc::default();
+        let (pool, gateway) =
+            start_gateway(&gateways, "127.0.0.1:0", key, &allocations_in_takes).unwrap();
         let client = TcpStream::connect(gateway.local_addr().unwrap()).unwrap();
         client.set_read_timeout(Some(PATIENCE)).unwrap();
         let client = BufReader::new(client);

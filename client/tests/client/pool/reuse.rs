@@ -213,10 +213,12 @@ fn a_shared_connection_serves_all_and_is_idle_only_without_leases() {
     simulate(
         |pool| pool,
         |world| {
-            let pool = Pool::builder(&world.loops, async |dialer| {
-                Ok(Multiplexed(dialer.writer(|it| it.on_read(|_, _| Ok(()))).await?))
-            });
-            let pool = pool.max_connections(1).idle_timeout(5 * SECOND).build()?;
+            let builder = || {
+                Pool::builder(&world.loops, async |dialer| {
+                    Ok(Multiplexed(dialer.writer(|it| it.on_read(|_, _| Ok(()))).await?))
+                })
+            };
+            let pool = builder().max_connections(1).idle_timeout(5 * SECOND).build()?;
             let (first, second) = (pool.acquire(&world.key), pool.acquire(&world.key));
             let (first, second) = (first.wait()?, second.wait()?);
             assert_eq!(first.channel(), second.channel());
@@ -227,6 +229,11 @@ fn a_shared_connection_serves_all_and_is_idle_only_without_leases() {
             world.sim.run_for(4 * SECOND)?;
             assert_eq!(pool.metrics().open, 1);
             world.sim.run_for(2 * SECOND)?;
+            assert_eq!(pool.metrics().open, 0);
+
+            let pool = builder().max_idle(0).build()?;
+            pool.acquire(&world.key).wait()?.release();
+            world.sim.run_for(SECOND)?;
             assert_eq!(pool.metrics().open, 0);
             Ok(())
         },
