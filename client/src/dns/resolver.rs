@@ -17,18 +17,21 @@ use super::DnsConfig;
 use super::answer::{Family, Found};
 use super::cache::Cache;
 use super::hosts::Hosts;
-use super::lookups::{Lookups, ready};
+use super::lookups::{Lookups, Role, ready};
 use super::search::{Search, cannot_resolve, parse_name};
 use crate::{Error, ErrorKind, Result};
 
 /// How often a lookup checks whether it should give way to those that wait.
 const REVIEW: Duration = Duration::from_millis(100);
+/// A lookup that has lasted this long may have to make room.
+const SLOW: Duration = Duration::from_secs(1);
 
 /// Resolves names by DNS, on the loops of a group. Clones share the cache and the lookups.
 ///
 /// It asks for A and AAAA at once, and hands each over [as it comes](Resolver::resolve_in_parts).
 /// Callers that want the same host at the same time share one lookup. Up to 128 hosts are looked up
-/// at once, and others wait their turn. Past 65,536 of those, or as many callers of one, the next
+/// at once, and others wait their turn. Half of those places are kept from lookups that take over
+/// a second, which then start again later. Past 65,536 hosts that wait, or as many callers of one, the next
 /// is refused with [`ErrorKind::LimitExceeded`].
 ///
 /// A host that has no address, and servers that fail, give [`ErrorKind::Resolve`] with the cause.
@@ -80,7 +83,7 @@ impl DnsResolver {
     fn start_worker(&self, host: Arc<str>) {
         let loops = &self.0.loops;
         let event_loop = loops.iter().find(|it| it.in_event_loop()).unwrap_or(&loops[0]);
-        let worker = Worker { shared: Arc::clone(&self.0), host: Some(host) };
+        let worker = Worker { shared: Arc::clone(&self.0), host: Some(host), role: Role::Usual };
         // A loop that refuses the future drops it, which fails its callers.
         event_loop.spawn(worker.run(event_loop.clone()));
     }
@@ -143,28 +146,31 @@ struct Worker {
     shared: Arc<Shared>,
     /// `None` once the worker has been counted out.
     host: Option<Arc<str>>,
+    role: Role,
 }
 
 impl Worker {
     async fn run(mut self, event_loop: EventLoopHandle) {
-        while let Some(host) = &self.host {
-            if self.look_up(&event_loop, host).await.is_err() {
+        while let Some(host) = self.host.clone() {
+            if self.look_up(&event_loop, &host).await.is_err() {
                 return;
             }
-            self.host = self.shared.state.lock().lookups.next_host();
+            self.host = self.shared.state.lock().lookups.next_host(&mut self.role);
         }
     }
 
     /// It fails if the loop runs no more timers.
-    async fn look_up(&self, event_loop: &EventLoopHandle, host: &Arc<str>) -> Result<()> {
+    async fn look_up(&mut self, event_loop: &EventLoopHandle, host: &Arc<str>) -> Result<()> {
         let report = |family, found, ttl| self.shared.report(host, family, found, ttl);
         let mut search = pin!(self.shared.search.run(event_loop, host, report));
+        let start = self.shared.now();
         loop {
             match timeout(REVIEW, &mut search).await {
                 Err(error) if error.kind() == ErrorKind::TimedOut => {}
                 outcome => return outcome,
             }
-            if self.shared.state.lock().lookups.give_way(host) {
+            let is_slow = self.shared.now() >= start + SLOW;
+            if self.shared.state.lock().lookups.gives_way(host, is_slow, &mut self.role) {
                 return Ok(());
             }
         }
@@ -174,7 +180,7 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         let Some(host) = self.host.take() else { return };
-        let callers = self.shared.state.lock().lookups.lose_worker(&host);
+        let callers = self.shared.state.lock().lookups.lose_worker(&host, self.role);
         let message = "cannot resolve a name: the resolver's loop has shut down or is full";
         let failure = Err(Error::new(ErrorKind::Shutdown, message));
         for caller in callers {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use hickory_proto::rr::Name;
 use nioxide_bootstrap::channel::EventLoopHandle;
+use nioxide_bootstrap::executor::timeout;
 
 use super::DnsConfig;
 use super::answer::{Family, Found};
@@ -15,6 +16,9 @@ use crate::{Error, ErrorKind, Result};
 
 /// How long a failure is remembered, so that callers who retry at once send no flood (RFC 9520).
 const FAILURE_TTL: Duration = Duration::from_secs(1);
+/// How long AAAA has to contradict a denial of A. Some servers deny a name for the family that it
+/// lacks, and others never answer for AAAA (RFC 4074).
+const AFTER_DENIAL: Duration = Duration::from_millis(200);
 
 pub(super) struct Search {
     servers: Servers,
@@ -54,26 +58,29 @@ impl Search {
         for name in names {
             let ask = |family| self.servers.records_of(event_loop, name.clone(), family);
             let mut questions = Family::ALL.map(|family| Some(Box::pin(ask(family))));
-            let (mut outcomes, mut is_found) = (Vec::new(), false);
-            while let Some((family, outcome)) = next_done(&mut questions).await {
+            let (mut outcomes, mut is_found, mut is_denied) = (Vec::new(), false, false);
+            while let Some((family, outcome)) = match is_denied {
+                true => timeout(AFTER_DENIAL, next_done(&mut questions)).await.unwrap_or(None),
+                false => next_done(&mut questions).await,
+            } {
                 let addresses = outcome.as_ref().map(|records| records.addresses.as_deref());
                 is_found |= matches!(addresses, Ok(Some([_, ..])));
-                // Some servers deny a name when they only lack AAAA (RFC 4074), so A decides.
-                let is_denied = family == Family::V4 && matches!(addresses, Ok(None));
+                is_denied |= family == Family::V4 && matches!(addresses, Ok(None));
                 outcomes.push((family, outcome));
                 if is_found {
                     for (family, outcome) in outcomes.drain(..) {
                         let own_ttl = ttl_of(&outcome);
                         report(family, found(host, outcome), ttl.min(own_ttl));
                     }
-                } else if is_denied {
-                    break;
                 }
             }
             if is_found {
                 return;
             }
-            let is_hopeless = outcomes.iter().all(|it| matches!(it.1, Err(Failure::Unanswered(_))));
+            // The name may have an address, so the next must not stand in for it.
+            let is_hopeless =
+                outcomes.iter().any(|it| matches!(it, (Family::V4, Err(Failure::Unanswered(_)))));
+            outcomes.retain(|(family, _)| !is_denied || *family == Family::V4);
             for (_, outcome) in outcomes {
                 ttl = ttl.min(ttl_of(&outcome));
                 if let Err(Failure::Declined(cause) | Failure::Unanswered(cause)) = outcome {

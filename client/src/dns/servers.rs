@@ -95,6 +95,9 @@ impl Servers {
                     }
                 }
             }
+            if round.is_empty() {
+                break;
+            }
         }
         let no_server = || Error::new(ErrorKind::InvalidInput, "there is no name server");
         Err(match declined {

@@ -34,6 +34,38 @@ fn hosts_beyond_128_wait_and_lookups_that_nobody_wants_give_way() {
 }
 
 #[test]
+fn lookups_that_hang_delay_another_by_a_second_and_all_come_to_an_end() {
+    simulate_seeds(1, |world| {
+        let server = world.server(|it| it.name().starts_with("good").then(|| knows_all(it)))?;
+        let dns = world.resolver_of(&server);
+        let hanging: Vec<_> = (0..600).map(|n| dns.resolve(&format!("{n}.test"), 1)).collect();
+        for number in 0..10 {
+            let (found, took) = world.timed(|| ips(&dns, &format!("good{number}.test")));
+            assert_eq!(found?, "192.0.2.1");
+            assert!(took < SECOND * 3 / 2, "{took:?}");
+            world.sim.run_for(SECOND / 3)?;
+            assert!(world.loops.iter().map(|it| it.registered_channels()).sum::<usize>() <= 256);
+        }
+        for lookup in hanging {
+            assert_names(&lookup.wait().unwrap_err(), ErrorKind::Resolve, &["timed out"]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_crowd_gets_past_a_mute_server() {
+    simulate_seeds(1, |world| {
+        let servers = [world.server(mute)?.address, world.server(knows_all)?.address];
+        let dns = world.resolver(DnsConfig::new(servers));
+        let crowd: Vec<_> = (0..600).map(|n| dns.resolve(&format!("{n}.test"), 1)).collect();
+        world.sim.run_for(12 * SECOND)?;
+        assert!(crowd.iter().all(|it| matches!(it.result(), Some(Ok(_)))));
+        Ok(())
+    });
+}
+
+#[test]
 fn too_many_callers_of_one_host_are_refused() {
     simulate_seeds(1, |world| {
         let dns = world.resolver_of(&world.server(mute)?);

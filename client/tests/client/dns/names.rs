@@ -51,6 +51,35 @@ fn the_search_ends_when_no_server_answers() {
 }
 
 #[test]
+fn a_name_whose_address_is_lost_does_not_stand_for_the_next_host() {
+    simulate(|world| {
+        let server = world.server(|it| match &*it.name() {
+            "db.near." => (!it.is_a()).then(|| it.answer(&[])),
+            _ => Some(knows_all(it)),
+        })?;
+        let dns = world.resolver(DnsConfig::new([server.address]).search(["near", "far"]));
+        assert_fails(&dns, "db", "timed out");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_denial_of_one_family_gives_the_same_result_whichever_reply_comes_first() {
+    simulate_seeds(20, |world| {
+        let server = world.server(|it| match (&*it.name(), it.is_a()) {
+            ("four.test.", true) | ("six.test.", false) => it.answer(&["192.0.2.1", "2001:db8::1"]),
+            ("none.test.", false) => it.reply(ServFail),
+            _ => it.deny(NXDomain, 9),
+        })?;
+        let dns = world.resolver_of(&server);
+        assert_eq!(ips(&dns, "four.test")?, "192.0.2.1");
+        assert_eq!(ips(&dns, "six.test")?, "2001:db8::1");
+        assert_fails(&dns, "none.test", "no such host");
+        Ok(())
+    });
+}
+
+#[test]
 fn no_server_is_asked_for_the_hosts_file_or_localhost_or_a_bad_name() {
     simulate(|world| {
         let server = world.server(knows_all)?;
@@ -104,6 +133,9 @@ fn a_configuration_that_cannot_work_is_refused() {
         let endless =
             DnsConfig::new([server.address]).timeout(Duration::MAX).max_ttl(Duration::MAX);
         assert_eq!(ips(&world.resolver(endless), "host.test")?, "192.0.2.1");
+        let failing = world.server(|it| it.reply(ServFail))?;
+        let tireless = DnsConfig::new([failing.address]).attempts(u32::MAX);
+        assert_fails(&world.resolver(tireless), "host.test", "Server Failure");
         Ok(())
     });
 }
