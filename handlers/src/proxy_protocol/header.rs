@@ -33,7 +33,8 @@ impl ProxyHeader {
     }
 
     /// Adds a field, which only version 2 sends. It fails if the fields would pass 65,319 bytes,
-    /// with three for each one's type and length.
+    /// with three for each one's type and length. Four bytes of type 3 are a CRC32C checksum, which is
+    /// filled in when the header is sent.
     pub fn with_tlv(self, kind: u8, value: &[u8]) -> Result<Self> {
         if self.tlvs.len() + 3 + value.len() > MAX_TLVS_LEN {
             let message = format!("a PROXY header has room for {MAX_TLVS_LEN} bytes of fields");

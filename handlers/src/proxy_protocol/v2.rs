@@ -1,6 +1,7 @@
 //! Version 2: a signature, a command, a family, a length, the addresses, and TLVs.
 
 use std::net::{IpAddr, SocketAddr};
+use std::ops::Range;
 
 use nioxide_channel::{Address, Result, UnixAddress};
 
@@ -23,6 +24,9 @@ const DATAGRAM: u8 = 0x02;
 
 const UNIX_NAME_LEN: usize = 108;
 
+/// The type of the field that holds a checksum of the whole header.
+const CRC32C: u8 = 0x03;
+
 /// The header at the start of `input` and its length, once it is whole.
 pub(super) fn decode(input: &[u8]) -> Result<Option<(ProxyHeader, usize)>> {
     let Some(&[command, protocol, high, low]) = input.get(SIGNATURE.len()..FIXED_LEN) else {
@@ -35,6 +39,11 @@ pub(super) fn decode(input: &[u8]) -> Result<Option<(ProxyHeader, usize)>> {
     let Some(body) = input.get(FIXED_LEN..len) else { return Ok(None) };
     let header =
         if command == LOCAL { ProxyHeader::default() } else { decode_body(protocol, body)? };
+    if let Some(field) = checksum_field(&header, len)
+        && input[field.clone()] != checksum(&input[..len], field)
+    {
+        return Err(malformed("its checksum is wrong"));
+    }
     Ok(Some((header, len)))
 }
 
@@ -58,7 +67,35 @@ pub(super) fn encode(header: &ProxyHeader) -> Vec<u8> {
         };
     // The length fits: `with_tlv` leaves room for any addresses, and an accepted header does not grow.
     body.extend(header.encoded_tlvs());
-    [SIGNATURE, &[command, protocol], &(body.len() as u16).to_be_bytes(), &body].concat()
+    let len = (body.len() as u16).to_be_bytes();
+    let mut encoded = [SIGNATURE, &[command, protocol], &len, &body].concat();
+    // The checksum of an accepted header does not fit one that has changed.
+    if let Some(field) = checksum_field(header, encoded.len()).filter(|it| it.len() == 4) {
+        let sum = checksum(&encoded, field.clone());
+        encoded[field].copy_from_slice(&sum);
+    }
+    encoded
+}
+
+/// Where the checksum's value stands in the `len` bytes of `header`, if it has one.
+fn checksum_field(header: &ProxyHeader, len: usize) -> Option<Range<usize>> {
+    let mut end = len - header.encoded_tlvs().len();
+    header.tlvs().find_map(|(kind, value)| {
+        end += 3 + value.len();
+        (kind == CRC32C).then(|| end - value.len()..end)
+    })
+}
+
+/// The CRC-32C of `encoded`, with zeros in `field`. A header is too short to be worth a table.
+fn checksum(encoded: &[u8], field: Range<usize>) -> [u8; 4] {
+    let mut crc = u32::MAX;
+    for (index, &byte) in encoded.iter().enumerate() {
+        crc ^= if field.contains(&index) { 0 } else { byte.into() };
+        for _ in 0..8 {
+            crc = (crc >> 1) ^ ((crc & 1) * 0x82F6_3B78);
+        }
+    }
+    (!crc).to_be_bytes()
 }
 
 fn decode_body(protocol: u8, mut body: &[u8]) -> Result<ProxyHeader> {
