@@ -14,6 +14,7 @@ use std::cell::Cell;
 
 use crate::handle::Channel;
 use crate::message::{UNKNOWN_SIZE, known_size};
+use crate::state::Rank;
 
 /// The most that a message of unknown size weighs. Input that a stage has skipped would add up.
 const HEAVIEST: usize = 16 << 20;
@@ -37,6 +38,8 @@ pub(crate) struct Input {
     interruptions: Cell<Interruptions>,
     /// A decoder has stopped with input left over, since the budget last asked.
     has_undecoded: Cell<bool>,
+    /// How many [`HandshakeHold`](crate::HandshakeHold)s there are.
+    handshakes: Cell<u16>,
 }
 
 /// Counts the events at which a run of frames must stop. One run may be inside another, so each
@@ -88,7 +91,7 @@ impl Input {
     /// Why a stage may not pass on its next message.
     #[inline]
     pub(crate) fn pause(&self, channel: &Channel) -> Option<Pause> {
-        if channel.flow().is_paused() {
+        if self.is_guarded(channel) {
             Some(Pause::Guard)
         } else if self.is_backlogged.get() {
             Some(Pause::Backlog)
@@ -105,6 +108,30 @@ impl Input {
     #[inline]
     pub(crate) fn pause_at_head(&self, channel: &Channel) -> Option<Pause> {
         if self.is_requested.get() { self.pause(channel) } else { Some(Pause::Unrequested) }
+    }
+
+    /// Whether a guard stops reading. A handshake reads through some.
+    #[inline]
+    pub(crate) fn is_guarded(&self, channel: &Channel) -> bool {
+        channel.flow().is_paused() && self.has_guard_in_force(channel)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn has_guard_in_force(&self, channel: &Channel) -> bool {
+        match self.handshakes.get() {
+            0 => channel.flow().has_pause(Rank::Plain) || !channel.may_become_ready(),
+            _ => channel.flow().has_pause(Rank::Firm),
+        }
+    }
+
+    pub(crate) fn begin_handshake(&self) {
+        self.handshakes.update(|count| count.wrapping_add(1));
+    }
+
+    pub(crate) fn end_handshake(&self) {
+        self.handshakes.update(|count| count.wrapping_sub(1));
+        self.interrupt();
     }
 
     pub(crate) fn is_backlogged(&self) -> bool {

@@ -105,8 +105,9 @@ pub use self::handle::{Channel, ChannelFuture, ChannelId, CloseReason, ReadyHold
 pub use self::output::{ChannelPromise, EncodeBuffer};
 pub use self::pipeline::{
     ChannelInitializer, Context, Decoder, DuplexContext, DuplexHandler, Edit, Encoder, Exchange,
-    FinishedPipeline, FrameBounds, HandlerContext, HandlerTask, HeldBytes, InboundHandler,
-    IntoPipeline, LivePipeline, OutboundContext, OutboundHandler, Pipeline, UnwritableHold,
+    FinishedPipeline, FrameBounds, HandlerContext, HandlerTask, HandshakeHold, HeldBytes,
+    InboundHandler, IntoPipeline, LivePipeline, OutboundContext, OutboundHandler, Pipeline,
+    UnwritableHold,
 };
 pub use self::resolver::{Resolver, join_addresses};
 pub use self::settings::{AttributeKey, Attributes, ChannelConfig, ChannelOption, RESOLVER};

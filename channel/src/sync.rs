@@ -1,4 +1,4 @@
 //! The primitives of this crate's cross-thread protocols, in one place so that a model checker can
 //! substitute its own.
 
-pub(crate) use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering};
+pub(crate) use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering};

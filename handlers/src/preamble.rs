@@ -8,10 +8,13 @@ use std::time::Duration;
 
 use nioxide_channel::bytes::BytesMut;
 use nioxide_channel::{
-    Bytes, CloseReason, Error, ErrorKind, HandlerContext, HandlerTask, ReadyHold, Result,
+    Bytes, CloseReason, Error, ErrorKind, HandlerContext, HandlerTask, HandshakeHold, ReadyHold,
+    Result,
 };
 
-/// The timeout is counted in ticks, so that a tick does not count if input is waiting unread.
+use crate::shaping::is_throttling;
+
+/// The timeout is counted in ticks, so that a tick does not count if the delay is this side's.
 const TICKS_PER_TIMEOUT: u32 = 4;
 const SHORTEST_TICK: Duration = Duration::from_millis(1);
 
@@ -28,6 +31,7 @@ pub(crate) trait HasPreamble: Sized + 'static {
 pub(crate) struct Preamble {
     progress: Progress,
     ready: Option<ReadyHold>,
+    reads: Option<HandshakeHold>,
     input: BytesMut,
     keeps_active: bool,
     /// A later stage has asked for a read, which only payload can satisfy.
@@ -45,6 +49,7 @@ impl Preamble {
         Self {
             progress: Progress::NotBegun { timeout },
             ready: None,
+            reads: None,
             input: BytesMut::new(),
             keeps_active: false,
             is_read_wanted: false,
@@ -75,6 +80,7 @@ impl Preamble {
 
     pub(crate) fn handler_added<H>(&mut self, ctx: &mut Context<H>) {
         self.ready = Some(ctx.hold_ready());
+        self.reads = Some(ctx.hold_handshake());
         self.is_read_wanted = ctx.is_read_requested();
     }
 
@@ -102,7 +108,8 @@ impl Preamble {
         if self.has_succeeded() { ctx.fire_channel_read_complete() } else { ctx.read() }
     }
 
-    pub(crate) fn handler_removed<H: HasPreamble>(&self, ctx: &mut Context<H>) {
+    pub(crate) fn handler_removed<H: HasPreamble>(&mut self, ctx: &mut Context<H>) {
+        self.reads = None;
         if ctx.channel().is_open() && !self.has_succeeded() {
             let message = format!("an edit removed the handler that waited for {}", H::NAME);
             fail(ctx, Error::new(ErrorKind::Pipeline, message));
@@ -138,6 +145,7 @@ impl Preamble {
         ctx: &mut Context<H>,
         leave: impl FnOnce(&mut Context<H>) -> Result<()>,
     ) -> Result<()> {
+        self.reads = None;
         if self.is_read_wanted {
             ctx.read();
         }
@@ -154,7 +162,7 @@ impl Preamble {
         // Behind the edit, the payload goes back to where it came from. There it waits for the end
         // of a pause, and for a read if auto-read is off.
         if self.has_input() && ctx.channel().is_active() {
-            ctx.fire_channel_read(mem::take(&mut self.input).freeze());
+            ctx.queue_channel_read(mem::take(&mut self.input).freeze());
         }
         if let Some(ready) = self.ready.take() {
             ready.complete(Ok(()));
@@ -164,7 +172,7 @@ impl Preamble {
 
     fn schedule_tick<H: HasPreamble>(&mut self, ctx: &mut Context<H>, limit: Duration, left: u32) {
         let tick = move |handler: &mut H, ctx: &mut Context<H>| {
-            match left - u32::from(ctx.waiting_input() == 0) {
+            match left - u32::from(ctx.waiting_input() == 0 && !is_throttling(ctx)) {
                 0 => {
                     let message = format!("{} took more than {limit:?}", H::NAME);
                     fail(ctx, Error::new(ErrorKind::TimedOut, message));

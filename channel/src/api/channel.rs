@@ -11,6 +11,7 @@ use crate::core::{ChannelUnsafe, ReadPause, route};
 use crate::handle::{Anchor, Channel, ChannelFuture, CloseReason, Kind};
 use crate::pipeline::{Exchange, LivePipeline, Operation};
 use crate::settings::ChannelOption;
+use crate::state::Rank;
 use crate::transport::Udp;
 
 /// Operations.
@@ -26,8 +27,11 @@ impl Channel {
     /// Decoders stop between two messages. What has arrived is held, with the peer's EOF behind
     /// it. Pauses are counted, so one owner cannot undo another's. One from another thread may let
     /// up to 32 more messages through.
+    ///
+    /// A TLS handshake waits too. That of a tunnel or a PROXY header
+    /// [goes on](crate::HandlerContext::hold_handshake), and its payload waits.
     pub fn pause_reading(&self) -> ReadPause {
-        ReadPause::new(self)
+        ReadPause::new(self, Rank::Plain)
     }
 
     /// Asks for one delivery, while [auto-read](ChannelOption::AutoRead) is off. A decoder asks

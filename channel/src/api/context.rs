@@ -12,6 +12,7 @@ use crate::core::{ChannelUnsafe, LocalChannel, ReadPause};
 use crate::handle::Anchor;
 use crate::pipeline::{Exchange, HandlerContext, IntoPipeline, Pipeline};
 use crate::settings::{ChannelConfig, RESOLVER};
+use crate::state::Rank;
 
 impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
     /// How many bytes the peer has taken so far: those that it acknowledged if the platform tells,
@@ -48,7 +49,8 @@ impl<H, Next: 'static, Out: 'static> HandlerContext<'_, H, Next, Out> {
 
     /// Stops reading until the guard is dropped. See [`Channel::pause_reading`](crate::Channel::pause_reading).
     pub fn pause_reading(&mut self) -> ReadPause {
-        self.channel().pause_reading()
+        let is_firm = self.channel_pipeline().chain().precedes_handshake(self.stage_id());
+        ReadPause::new(self.channel(), if is_firm { Rank::Firm } else { Rank::Plain })
     }
 
     /// Whether a backlog of `len` bytes stops this channel's reading, as

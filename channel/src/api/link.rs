@@ -2,13 +2,15 @@
 
 use nioxide_event_loop::{Error, ErrorKind, Result};
 
-use crate::core::{LinkEvent, route};
+use crate::core::{LinkEvent, ReadPause, route};
 use crate::handle::{Channel, CloseReason, Kind};
+use crate::state::Rank;
 
 /// Joins the fates of two streams that relay to each other. Moving the bytes is up to their
 /// handlers. In each direction:
 ///
-/// - one does not read while the other is unwritable, or not connected yet;
+/// - one does not read while the other is unwritable, or not connected yet, except for the
+///   handshakes that keep it from being [ready](Channel::ready);
 /// - when one's EOF reaches the end of its pipeline, the other's output is shut down;
 /// - when one's peer resets, what it sent before that is still read, even if a send fails first;
 /// - when one closes, the other sends what it has queued and closes too. Its peer sees a clean end
@@ -31,7 +33,7 @@ pub fn link(a: &Channel, b: &Channel) -> Result<()> {
     }
     for (this, peer) in [(a, b.clone()), (b, a.clone())] {
         // From now, not from when the other loop gets to it.
-        let (pause, closed) = (peer.pause_reading(), this.clone());
+        let (pause, closed) = (ReadPause::new(&peer, Rank::Link), this.clone());
         route::run(this, move |local| match local {
             Ok(local) => local.relay().link_to(peer, pause),
             Err(_) => {

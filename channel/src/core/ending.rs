@@ -11,6 +11,7 @@ use super::{LocalChannel, ReadPause};
 use crate::handle::{Anchor, CloseReason, is_about_input};
 use crate::output::ChannelPromise;
 use crate::pipeline::Operation;
+use crate::state::Rank;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Ending<'a> {
@@ -55,7 +56,7 @@ impl Ending<'_> {
         self.decide(CloseReason::Error(error.clone()), || !self.is_only_bad_input(&error));
         if error.kind() == ErrorKind::Closed && self.channel.relay().is_linked() {
             // The linked channel has closed, but its last writes may be tasks from another loop.
-            let pause = ReadPause::new(self.channel.handle());
+            let pause = ReadPause::new(self.channel.handle(), Rank::Firm);
             return self.channel.defer(move |channel| {
                 channel.ending().start_close();
                 drop(pause);

@@ -11,6 +11,7 @@ use nioxide_event_loop::executor::TimerId;
 use nioxide_event_loop::seam::{self, Direction, Pace, Share, Waiting};
 
 use super::{LocalChannel, ReadPause};
+use crate::state::Rank;
 
 /// Up to this much input is not counted, so that the end of a small message costs no lock.
 const UNCOUNTED: usize = 4 << 10;
@@ -57,8 +58,8 @@ impl Memory<'_> {
         let channel = self.channel;
         self.with(|holding| holding.last_input = channel.executor().now());
         self.count_input();
-        if self.is_slowed() && !channel.handle().flow().is_paused() {
-            let pause = ReadPause::new(channel.handle());
+        if self.is_slowed() && !channel.input().is_guarded(channel.handle()) {
+            let pause = ReadPause::new(channel.handle(), Rank::Firm);
             self.with(|holding| holding.is_resting = true);
             channel.schedule(REST, move |channel| {
                 channel.memory().with(|holding| holding.is_resting = false);

@@ -12,7 +12,7 @@ use super::{Channels, LocalChannel};
 use crate::handle::{Anchor, Channel, ChannelFuture, CloseReason, Shared};
 use crate::output::ChannelPromise;
 use crate::pipeline::Operation;
-use crate::state::Phase;
+use crate::state::{Phase, Rank};
 
 /// The local side of `channel`, if this is its loop and a call can go straight to it.
 ///
@@ -167,22 +167,22 @@ impl Evictable for Shared {
 /// Keeps a channel from reading until it is dropped. See [`Channel::pause_reading`].
 #[derive(Debug)]
 #[must_use = "reading resumes when the guard is dropped"]
-pub struct ReadPause(Channel);
+pub struct ReadPause(Channel, Rank);
 
 impl ReadPause {
-    pub(crate) fn new(channel: &Channel) -> Self {
+    pub(crate) fn new(channel: &Channel, rank: Rank) -> Self {
         // Another thread need not tell the loop, which looks at the count before each delivery or run.
-        channel.flow().pause();
+        channel.flow().pause(rank);
         if let Some(local) = Channels::find(channel) {
             local.input().interrupt();
         }
-        Self(channel.clone())
+        Self(channel.clone(), rank)
     }
 }
 
 impl Drop for ReadPause {
     fn drop(&mut self) {
-        if self.0.flow().unpause() {
+        if self.0.flow().unpause(self.1) {
             tell(&self.0, |local| local.reader().resume_soon());
         }
     }

@@ -8,6 +8,7 @@ use nioxide_event_loop::{Error, ErrorKind};
 use super::{LocalChannel, ReadPause};
 use crate::handle::CloseReason;
 use crate::pipeline::{Exchange, Held};
+use crate::state::Rank;
 
 /// No event tells that a handler's [`Exchange`] has changed.
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
@@ -50,7 +51,7 @@ impl Work<'_> {
     pub(crate) fn exchange(self) -> Exchange {
         let channel = self.channel;
         let is_working = self.has(Held::Work)
-            || channel.handle().flow().is_paused()
+            || channel.input().is_guarded(channel.handle())
             || (self.has(Held::Output) && !channel.output().is_stuck())
             || (channel.reader().holds_input() && !channel.input().is_backlogged());
         if is_working { Exchange::Working } else { channel.pipeline().chain().exchange() }
@@ -89,7 +90,7 @@ impl Work<'_> {
                 channel.closer().give_up(Error::new(ErrorKind::TimedOut, message));
             })
         });
-        let _pause = ReadPause::new(channel.handle());
+        let _pause = ReadPause::new(channel.handle(), Rank::Firm);
         channel.extras.make().work.0 =
             Some(PostponedEnd { end, deadline, next_look: None, _pause });
         self.review_postponed_end();

@@ -111,6 +111,13 @@ impl Channel {
         self.guarded().ready_holds > 0
     }
 
+    /// Whether a handshake is under way, and none has failed.
+    pub(crate) fn may_become_ready(&self) -> bool {
+        let guarded = self.guarded();
+        let ready = guarded.watchers.as_ref().and_then(|it| it.ready.as_ref());
+        guarded.ready_holds > 0 && !ready.is_some_and(|it| it.is_done())
+    }
+
     pub(crate) fn hold_ready(&self) -> ReadyHold {
         self.guarded().ready_holds += 1;
         ReadyHold(Some(self.clone()))
@@ -148,6 +155,8 @@ fn ready_promise(guarded: &mut Guarded) -> &Arc<Promise<()>> {
 /// It comes from [`HandlerContext::hold_ready`](crate::HandlerContext::hold_ready). It holds no reads
 /// or writes back, and a failure closes nothing: both are up to the handler. Dropping it unfinished is a failure, so a handler
 /// that keeps it in a field reports the channel's close with no code.
+///
+/// A [`link`](crate::link) does not pause the channel until the handshake has ended, so pass no input on before.
 #[derive(Debug)]
 #[must_use = "dropping this fails the handshake"]
 pub struct ReadyHold(Option<Channel>);

@@ -108,6 +108,10 @@ pub(crate) trait Behaviour: Sized + 'static {
         Ok(())
     }
 
+    fn before_edit(&mut self, _: &mut ContextOf<Self>) -> Result<()> {
+        Ok(())
+    }
+
     fn added(&mut self, _: &mut ContextOf<Self>) -> Result<()> {
         Ok(())
     }
@@ -267,6 +271,10 @@ macro_rules! call_outbound_callbacks {
                 // Unless each variant is moved out of, every flush calls the enum's destructor.
                 Operation::Transfer(_moved) => unreachable!("the node starts transfers"),
             }
+        }
+
+        fn before_edit(&mut self, ctx: &mut ContextOf<Self>) -> Result<()> {
+            self.0.before_edit(ctx)
         }
 
         fn size_hint(message: &H::Write) -> usize {

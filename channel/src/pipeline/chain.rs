@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::iter::successors;
 use std::rc::Rc;
 
-use super::stage::StageState;
+use super::stage::{StageBase, StageState};
 use super::{ChannelPipeline, Exchange, Stage, Stages};
 use crate::cells::Link;
 use crate::handle::{Anchor, StageId};
@@ -115,6 +115,26 @@ impl Chain {
     pub(crate) fn resume(&self, pipeline: &ChannelPipeline) -> bool {
         let stages: Stages = self.stages().collect();
         stages.iter().rev().fold(false, |delivered, stage| stage.resume(pipeline) | delivered)
+    }
+
+    pub(super) fn mark_handshake(&self, id: StageId, is_handshaking: bool) {
+        if let Some(stage) = self.find(id) {
+            stage.base().is_handshaking.set(is_handshaking);
+        }
+    }
+
+    /// Whether the first handshake stands after the stage `id`. One that has yet to start may be one.
+    pub(crate) fn precedes_handshake(&self, id: StageId) -> bool {
+        let may_be_one =
+            |it: &StageBase| it.is_handshaking.get() || it.state.get() == StageState::Fresh;
+        let mut has_passed = false;
+        for stage in self.stages() {
+            if may_be_one(stage.base()) {
+                return has_passed;
+            }
+            has_passed |= stage.base().id == id;
+        }
+        false
     }
 
     pub(crate) fn holds_input(&self) -> bool {

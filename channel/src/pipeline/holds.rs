@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::rc::Weak;
 
 use super::{ChannelPipeline, Head, Notice};
+use crate::handle::StageId;
+use crate::state::Rank;
 
 /// What a [`Hold`] stands for.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +41,7 @@ impl Holds {
         match pipeline.holds().count(held) {
             Some(count) => count.update(|count| count + 1),
             None => {
-                pipeline.handle().flow().pause();
+                pipeline.handle().flow().pause(Rank::Plain);
                 pipeline.input().interrupt();
             }
         }
@@ -55,7 +57,7 @@ impl Holds {
         match held {
             Held::Work => pipeline.notify(Notice::WorkEnded),
             Held::Output => pipeline.tell_drain(),
-            Held::Input if pipeline.handle().flow().unpause() => {
+            Held::Input if pipeline.handle().flow().unpause(Rank::Plain) => {
                 pipeline.notify(Notice::InputWaits)
             }
             Held::Input => {}
@@ -102,6 +104,32 @@ pub struct UnwritableHold {
 impl UnwritableHold {
     pub(crate) fn new(pipeline: &ChannelPipeline) -> Self {
         Self { _hold: Hold::new(pipeline, Held::Writability) }
+    }
+}
+
+/// Lets a handshake read through pauses until it is dropped. See
+/// [`HandlerContext::hold_handshake`](crate::HandlerContext::hold_handshake).
+#[must_use = "pauses apply again when the guard is dropped"]
+#[derive(Debug)]
+pub struct HandshakeHold(Weak<dyn Head>, StageId);
+
+impl HandshakeHold {
+    pub(super) fn new(pipeline: &ChannelPipeline, stage: StageId) -> Self {
+        pipeline.input().begin_handshake();
+        pipeline.chain().mark_handshake(stage, true);
+        if pipeline.handle().flow().is_paused() {
+            pipeline.notify(Notice::InputWaits);
+        }
+        Self(pipeline.weak_head(), stage)
+    }
+}
+
+impl Drop for HandshakeHold {
+    fn drop(&mut self) {
+        if let Some(head) = self.0.upgrade() {
+            head.pipeline().input().end_handshake();
+            head.pipeline().chain().mark_handshake(self.1, false);
+        }
     }
 }
 

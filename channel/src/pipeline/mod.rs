@@ -44,8 +44,8 @@ pub use handler::{
     OutboundContext, OutboundHandler,
 };
 pub(crate) use head::{Head, Notice};
+pub use holds::{HandshakeHold, HeldBytes, UnwritableHold};
 pub(crate) use holds::{Held, Hold, Holds};
-pub use holds::{HeldBytes, UnwritableHold};
 pub use initializer::ChannelInitializer;
 pub(crate) use initializer::{erase_initializer, run_erased_initializer, run_initializer};
 pub use live::LivePipeline;

@@ -121,6 +121,8 @@ pub(crate) struct StageBase {
     /// It was removed while it ran, and retires when it returns.
     pub(super) is_retiring: Cell<bool>,
     is_pumping: Cell<bool>,
+    /// Its handler has a [`HandshakeHold`](super::HandshakeHold).
+    pub(super) is_handshaking: Cell<bool>,
     /// The bytes of a decoder's frames that a run has cut, and of which the decoder has yet to hear.
     pub(super) consumed: Cell<u32>,
     pub(super) kept_events: KeptEvents,

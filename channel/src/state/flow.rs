@@ -8,14 +8,15 @@
 //! [charges](Flow::charge) a message queues the task that carries it afterwards, and that task
 //! calls [`Flow::next_flip`]. So whoever sees the flag set is owed an event, and gets it.
 //!
-//! **Pauses** are counted. Whoever ends the last one queues a task that resumes reading, so input
-//! that the loop held on seeing a pause is always looked at again.
+//! **Pauses** are counted by [`Rank`], in one word. Whoever ends the last one of its rank or above
+//! queues a task that resumes reading, so input that the loop held on seeing a pause is always
+//! looked at again.
 //!
 //! Every access is relaxed: no other memory hangs on these words, and the task queue orders a
 //! producer's change before the task that follows it.
 
 use crate::sync::Ordering::Relaxed;
-use crate::sync::{AtomicU32, AtomicUsize};
+use crate::sync::{AtomicU64, AtomicUsize};
 
 const UNWRITABLE: usize = 1;
 /// A size hint is a user's word, and the sum of any number of them must not wrap.
@@ -27,12 +28,29 @@ pub(crate) struct WaterMarks {
     pub(crate) high: usize,
 }
 
+/// Which handshakes a pause holds up. Its value is the first bit of its count.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Rank {
+    /// A link's, which holds up none.
+    Link = 0,
+    /// It holds up those that have no [`HandshakeHold`](crate::HandshakeHold).
+    Plain = 8,
+    /// It holds up all. It is the channel's own, or that of a stage in front of the handshake.
+    Firm = 40,
+}
+
+impl Rank {
+    fn unit(self) -> u64 {
+        1 << self as u32
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Flow {
     /// Twice the bytes that wait outside the outbound buffer, plus [`UNWRITABLE`].
     waiting: AtomicUsize,
     buffered: AtomicUsize,
-    pauses: AtomicU32,
+    pauses: AtomicU64,
 }
 
 impl Flow {
@@ -111,12 +129,17 @@ impl Flow {
         self.pauses.load(Relaxed) != 0
     }
 
-    pub(crate) fn pause(&self) {
-        self.pauses.fetch_add(1, Relaxed);
+    /// Whether there is a pause of `rank` or above.
+    pub(crate) fn has_pause(&self, rank: Rank) -> bool {
+        self.pauses.load(Relaxed) >= rank.unit()
     }
 
-    /// Returns whether that was the last pause, in which case the loop must be told.
-    pub(crate) fn unpause(&self) -> bool {
-        self.pauses.fetch_sub(1, Relaxed) == 1
+    pub(crate) fn pause(&self, rank: Rank) {
+        self.pauses.fetch_add(rank.unit(), Relaxed);
+    }
+
+    /// Returns whether that was the last pause of `rank` or above, in which case the loop must be told.
+    pub(crate) fn unpause(&self, rank: Rank) -> bool {
+        self.pauses.fetch_sub(rank.unit(), Relaxed) < 2 * rank.unit()
     }
 }

@@ -5,5 +5,5 @@
 mod flow;
 mod lifecycle;
 
-pub(crate) use flow::{Flow, WaterMarks};
+pub(crate) use flow::{Flow, Rank, WaterMarks};
 pub(crate) use lifecycle::{AtomicLifecycle, Change, Lifecycle, Phase};

@@ -15,11 +15,9 @@ use super::Request;
 use super::queue::{WaitQueue, Waiting};
 use super::source::Source;
 use crate::core::LocalChannel;
-use crate::handle::{ChannelFuture, StageId};
+use crate::handle::ChannelFuture;
 use crate::output::{ChannelPromise, OutputState};
-use crate::pipeline::{
-    Behaviour, ChannelPipeline, ContextOf, Held, Hold, Notice, Operation, Stages,
-};
+use crate::pipeline::{Behaviour, ChannelPipeline, ContextOf, Held, Hold, Notice, Operation};
 
 type Ctx<'a> = ContextOf<'a, Gate>;
 
@@ -287,22 +285,13 @@ impl Gate {
 /// Whether `operation` has its place among the writes. An edit has only if it removes the gate, or
 /// changes the stages that the waiting writes have yet to pass.
 fn must_wait(ctx: &Ctx, operation: &Operation) -> bool {
-    let pipeline = ctx.channel_pipeline();
-    let way = |stages: Stages| way_to_head(&stages, ctx.stage_id());
-    match operation {
+    match *operation {
         Operation::Flush | Operation::ShutdownOutput(_) | Operation::Close(_) => true,
         Operation::Edit(number) => {
-            let after = pipeline.edits().stages_after(*number);
-            after.is_some_and(|after| way(after) != way(pipeline.chain().stages().collect()))
+            ctx.channel_pipeline().edits().reroutes_writes(number, ctx.stage_id())
         }
         _ => false,
     }
-}
-
-/// The stages that take the writes of `gate`. `None` if that is not among `stages`.
-fn way_to_head(stages: &Stages, gate: StageId) -> Option<Vec<StageId>> {
-    let before = &stages[..stages.iter().position(|stage| stage.base().id == gate)?];
-    Some(before.iter().filter(|it| it.base().takes_writes).map(|it| it.base().id).collect())
 }
 
 fn write_and_flush(ctx: &mut Ctx, chunk: Bytes) -> ChannelFuture {

@@ -34,9 +34,11 @@ type Context<'a> = DuplexContext<'a, AcceptProxyHeader>;
 /// log show the header's addresses; an initializer and `handler_added` still see the socket's,
 /// unless they come through [`then`](Self::then). A header without addresses, such as that of a health check, changes nothing.
 ///
+/// The header is read even with auto-read off or during a later stage's pause, and the payload waits.
+///
 /// A header that is malformed, cut off or late aborts the channel. The later stages then get the
 /// error, and neither `channel_active` nor `channel_inactive`. A header takes at most 107 bytes in
-/// version 1, and 64 KiB in version 2. Its checksum, if it has one, is not verified.
+/// version 1, and 64 KiB in version 2. Its checksum, if it has one and has addresses, must be right.
 #[must_use]
 pub struct AcceptProxyHeader {
     preamble: Preamble,

@@ -37,11 +37,11 @@ pub(super) type Context<'a> = DuplexContext<'a, TrafficShaper>;
 ///
 /// **Writes** that are over the rate wait, and leave in pieces, each with a flush. They count toward
 /// writability and the limits on the backlog, and cannot be cancelled. A shutdown of the output, a
-/// close and a drain wait for them, and an abort fails them. An edit does not wait, so for STARTTLS
-/// add the TLS handler behind this one.
+/// close and a drain wait for them, and an abort fails them. An edit that removes this handler, or
+/// changes the stages in front of it as STARTTLS may, first lets them go whatever the rate.
 ///
-/// **Timeouts** do not count the time that it makes the peer wait. That holds for the read, idle
-/// and write timeouts of this crate on either side of it, and for the channel's `WriteStallTimeout`.
+/// **Timeouts** do not count the time that it makes the peer wait. That holds for the timeouts of
+/// this crate's handlers and handshakes on either side of it, and for the channel's `WriteStallTimeout`.
 #[derive(Default)]
 #[must_use]
 pub struct TrafficShaper {
@@ -138,6 +138,11 @@ impl DuplexHandler for TrafficShaper {
         Ok(())
     }
 
+    fn before_edit(&mut self, ctx: &mut Context) -> Result<()> {
+        self.output.let_go(ctx);
+        Ok(())
+    }
+
     fn shutdown_output(&mut self, ctx: &mut Context, promise: ChannelPromise) -> Result<()> {
         self.output.shutdown_output(ctx, promise);
         Ok(())
@@ -152,7 +157,7 @@ impl DuplexHandler for TrafficShaper {
         if ctx.channel().is_open() {
             self.input.end(ctx);
         }
-        self.output.end(ctx);
+        self.output.let_go(ctx);
         Ok(())
     }
 }
@@ -169,4 +174,14 @@ pub(crate) fn last_throttled<H, Next: 'static, Out: 'static>(
 ) -> Option<Instant> {
     let until = ctx.pipeline().with_handler(|it: &mut TrafficShaper| it.output.throttled_until());
     Some(until.ok()??.min(ctx.executor().now()))
+}
+
+/// Whether the channel's first shaper makes reads or writes wait for their rate now.
+pub(crate) fn is_throttling<H, Next: 'static, Out: 'static>(
+    ctx: &HandlerContext<H, Next, Out>,
+) -> bool {
+    let now = ctx.executor().now();
+    let is_waiting =
+        |it: &mut TrafficShaper| it.input.is_holding() || it.output.throttled_until() >= Some(now);
+    ctx.pipeline().with_handler(is_waiting).unwrap_or(false)
 }

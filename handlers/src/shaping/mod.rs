@@ -8,5 +8,5 @@ mod limit;
 mod output;
 
 pub use self::handler::TrafficShaper;
-pub(crate) use self::handler::last_throttled;
+pub(crate) use self::handler::{is_throttling, last_throttled};
 pub use self::limit::RateLimit;

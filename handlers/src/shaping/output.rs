@@ -93,8 +93,8 @@ impl Output {
         }
     }
 
-    /// The handler is leaving the pipeline.
-    pub(super) fn end(&mut self, ctx: &mut Context) {
+    /// The held writes can wait no longer, since their way to the socket ends or changes.
+    pub(super) fn let_go(&mut self, ctx: &mut Context) {
         if !ctx.channel().is_open() {
             self.held.fail(ctx);
         } else if !self.held.is_empty() {

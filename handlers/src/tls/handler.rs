@@ -26,8 +26,9 @@ pub(super) type Context<'a> = DuplexContext<'a, TlsHandler>;
 ///
 /// **Handshake.** It begins once the channel is active, which the later stages hear at once. They
 /// may write already; that waits for the handshake, and counts toward writability. With auto-read
-/// off the handler asks for the reads that it needs, but a [pause](nioxide_channel::ReadPause)
-/// holds it up. The channel is not [ready](nioxide_channel::Channel::ready) until it has
+/// off the handler asks for the reads that it needs, and plain text waits until it is asked for. A
+/// [pause](nioxide_channel::ReadPause) holds it up, unless it is that of a
+/// [`link`](nioxide_channel::link). The channel is not [ready](nioxide_channel::Channel::ready) until it has
 /// succeeded, so a connect that gives a stream waits for it.
 ///
 /// **Writes** are merged into records of up to 16 KiB until the flush, and the flushes of one read
@@ -101,7 +102,7 @@ impl TlsHandler {
     /// `None` waits for ever, and zero fails the channel with [`ErrorKind::InvalidInput`].
     ///
     /// Time in which the peer's input waits unread, as during a pause, does not count. Nor does the
-    /// wait for a [fetch](super::CertificateFetcher).
+    /// wait for a [fetch](super::CertificateFetcher) or for a [shaper](crate::TrafficShaper).
     #[must_use]
     pub fn handshake_timeout(mut self, limit: impl Into<Option<Duration>>) -> Self {
         if let Phase::Handshake(handshake) = &mut self.phase {
@@ -241,7 +242,7 @@ impl DuplexHandler for TlsHandler {
 
     fn read(&mut self, ctx: &mut Context) -> Result<()> {
         self.input.is_wanted = true;
-        ctx.read();
+        self.request_input(ctx);
         Ok(())
     }
 
@@ -280,12 +281,21 @@ impl DuplexHandler for TlsHandler {
     fn held_bytes(&self) -> usize {
         let of_handshake = match &self.phase {
             Phase::Handshake(handshake) => handshake.held_bytes(),
-            Phase::Established | Phase::Over(_) => 0,
+            Phase::Established | Phase::Over(_) => self.input.withheld_bytes(),
         };
         self.engine.held_bytes().saturating_add(of_handshake)
     }
 
+    fn holds_input(&self) -> bool {
+        self.input.is_withholding()
+    }
+
+    fn discard_held_input(&mut self) -> bool {
+        self.input.discard_withheld()
+    }
+
     fn exception_caught(&mut self, ctx: &mut Context, error: Error) -> Result<()> {
+        self.release_withheld(ctx);
         if !self.is_reset_after_close_notify(ctx, &error) {
             ctx.fire_exception_caught(error);
         }
@@ -299,6 +309,11 @@ impl DuplexHandler for TlsHandler {
 
     fn flush(&mut self, ctx: &mut Context) -> Result<()> {
         self.take_flush(ctx);
+        Ok(())
+    }
+
+    fn before_edit(&mut self, ctx: &mut Context) -> Result<()> {
+        self.encrypt_held(ctx);
         Ok(())
     }
 
@@ -325,6 +340,7 @@ impl DuplexHandler for TlsHandler {
             let message = "the TLS handler was removed during its handshake";
             self.fail(ctx, Error::new(ErrorKind::Pipeline, message));
         } else {
+            self.release_withheld(ctx);
             self.encrypt_held(ctx);
             self.end_burst(ctx);
         }

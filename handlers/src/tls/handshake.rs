@@ -9,9 +9,10 @@ use nioxide_channel::{Bytes, ChannelPromise, Error, ErrorKind, HandlerTask, Read
 use super::handler::{Context, Phase};
 use super::output::Ending;
 use super::{TlsEvent, TlsHandler, TlsSession};
+use crate::shaping::is_throttling;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-/// The timeout is counted in ticks, so that a tick does not count if input is waiting unread.
+/// The timeout is counted in ticks, so that a tick does not count if the delay is this side's.
 const TICKS_PER_TIMEOUT: u32 = 4;
 const SHORTEST_TICK: Duration = Duration::from_millis(1);
 /// About what rustls takes for a handshake's key shares and secrets.
@@ -105,7 +106,8 @@ impl Handshake {
     fn schedule_tick(&mut self, ctx: &mut Context, limit: Duration, ticks_left: u32) {
         let tick = move |tls: &mut TlsHandler, ctx: &mut Context| {
             let is_fetching = tls.engine.hello().is_some_and(|hello| hello.is_waiting());
-            let ticks_left = ticks_left - u32::from(!is_fetching && ctx.waiting_input() == 0);
+            let is_our_delay = is_fetching || ctx.waiting_input() > 0 || is_throttling(ctx);
+            let ticks_left = ticks_left - u32::from(!is_our_delay);
             if ticks_left == 0 {
                 let message = format!("the TLS handshake took more than {limit:?}");
                 let error = Error::new(ErrorKind::TimedOut, message);

@@ -18,6 +18,17 @@ pub(super) struct State {
     /// A read burst is under way, so a `channel_read_complete` will follow.
     pub(super) is_in_burst: bool,
     stream: Stream,
+    withheld: Option<Box<Withheld>>,
+}
+
+/// What came in the handshake's last read, when the later stages wanted no input. Nothing more is
+/// read meanwhile.
+#[derive(Default)]
+struct Withheld {
+    plaintext: Vec<Bytes>,
+    has_close_notify: bool,
+    /// The plain text has been queued, and its burst is still to end.
+    is_on_its_way: bool,
 }
 
 /// How far the peer's stream has come.
@@ -43,6 +54,21 @@ impl State {
         if self.stream != Stream::Closed {
             self.stream = Stream::Broken;
         }
+        self.withheld = None;
+    }
+
+    pub(super) fn is_withholding(&self) -> bool {
+        self.withheld.is_some()
+    }
+
+    #[inline]
+    pub(super) fn withheld_bytes(&self) -> usize {
+        self.withheld.as_ref().map_or(0, |it| it.plaintext.iter().map(Bytes::len).sum())
+    }
+
+    /// Returns whether there was any plain text.
+    pub(super) fn discard_withheld(&mut self) -> bool {
+        self.withheld.as_mut().is_some_and(|it| !mem::take(&mut it.plaintext).is_empty())
     }
 
     pub(super) fn discard_plaintext(&mut self) {
@@ -66,16 +92,26 @@ impl TlsHandler {
         }
         let establishes =
             matches!(self.phase, Phase::Handshake(_)) && !self.engine.is_handshaking();
-        let endings = if establishes { Some(self.establish(ctx)) } else { None };
-        self.deliver(ctx, plaintext);
+        let endings = if establishes {
+            Some(self.establish(ctx, plaintext))
+        } else {
+            self.deliver(ctx, plaintext);
+            None
+        };
         match end {
             None => {
                 if let Some(pending) = self.engine.hello().and_then(HelloReader::take_pending) {
                     self.await_config(ctx, pending);
                 }
             }
-            Some(Ok(())) => self.close_notify_came(ctx),
-            Some(Err(error)) => self.fail(ctx, error),
+            Some(Ok(())) => match &mut self.input.withheld {
+                Some(withheld) => withheld.has_close_notify = true,
+                None => self.close_notify_came(ctx),
+            },
+            Some(Err(error)) => {
+                self.release_withheld(ctx);
+                self.fail(ctx, error);
+            }
         }
         if let Some(endings) = endings {
             self.release_output(ctx, endings);
@@ -99,8 +135,9 @@ impl TlsHandler {
         }
     }
 
-    /// Announces a handshake that has just succeeded, and returns the endings that waited for it.
-    fn establish(&mut self, ctx: &mut Context) -> Vec<(Ending, ChannelPromise)> {
+    /// Announces a handshake that has just succeeded, passes on the `plaintext` that came with its
+    /// end, and returns the endings that waited for it.
+    fn establish(&mut self, ctx: &mut Context, plaintext: Bytes) -> Vec<(Ending, ChannelPromise)> {
         let Some(session) = self.session() else { return Vec::new() };
         let Phase::Handshake(handshake) = mem::replace(&mut self.phase, Phase::Established) else {
             unreachable!("only a handshake can succeed");
@@ -109,9 +146,13 @@ impl TlsHandler {
         if self.engine.is_server() {
             self.first_request.expect(ctx);
         }
-        for plaintext in deferred.early_data {
+        if !self.input.is_wanted || ctx.is_reading_paused() {
+            self.input.withheld = Some(Box::default());
+        }
+        for plaintext in deferred.early_data.into_iter().chain([plaintext]) {
             self.deliver(ctx, plaintext);
         }
+        self.input.withheld.take_if(|it| it.plaintext.is_empty());
         deferred.endings
     }
 
@@ -120,18 +161,59 @@ impl TlsHandler {
             _ if plaintext.is_empty() || self.input.stream == Stream::Discarding => {}
             Phase::Handshake(handshake) => handshake.defer_early_data(plaintext),
             Phase::Established | Phase::Over(_) => {
-                self.input.is_wanted = false;
                 self.first_request.stop_waiting();
+                if let Some(withheld) = &mut self.input.withheld {
+                    return withheld.plaintext.push(plaintext);
+                }
+                self.input.is_wanted = false;
                 ctx.fire_channel_read(plaintext);
             }
         }
     }
 
+    #[inline]
+    pub(super) fn request_input(&mut self, ctx: &mut Context) {
+        match self.input.withheld.take() {
+            None => ctx.read(),
+            Some(withheld) => self.answer_request(ctx, withheld),
+        }
+    }
+
+    /// The plain text answers one request, and `close_notify` the next. So its event overtakes nothing
+    /// during a pause.
+    #[cold]
+    fn answer_request(&mut self, ctx: &mut Context, mut withheld: Box<Withheld>) {
+        if withheld.plaintext.is_empty() && !withheld.is_on_its_way {
+            return if withheld.has_close_notify {
+                self.close_notify_came(ctx)
+            } else {
+                ctx.read()
+            };
+        }
+        for plaintext in withheld.plaintext.drain(..) {
+            (self.input.is_wanted, withheld.is_on_its_way) = (false, true);
+            ctx.queue_channel_read(plaintext);
+        }
+        self.input.withheld = withheld.has_close_notify.then_some(withheld);
+    }
+
+    /// Passes on all that is withheld, for what must not overtake it.
+    pub(super) fn release_withheld(&mut self, ctx: &mut Context) {
+        let Some(withheld) = self.input.withheld.take() else { return };
+        withheld.plaintext.into_iter().for_each(|plaintext| self.deliver(ctx, plaintext));
+        if withheld.has_close_notify {
+            self.close_notify_came(ctx);
+        }
+    }
+
     /// Asks for another read if the handshake needs one, or a later stage has got no plain text yet.
-    pub(super) fn read_more_if_needed(&self, ctx: &mut Context) {
+    pub(super) fn read_more_if_needed(&mut self, ctx: &mut Context) {
+        if let Some(withheld) = &mut self.input.withheld {
+            withheld.is_on_its_way = false;
+        }
         let is_needed = self.input.is_wanted || matches!(self.phase, Phase::Handshake(_));
         if is_needed && !self.input.has_ended() {
-            ctx.read();
+            self.request_input(ctx);
         }
     }
 
@@ -156,6 +238,7 @@ impl TlsHandler {
 
     /// Handles the transport's EOF, which is a truncation unless `close_notify` came first.
     pub(super) fn stream_ended(&mut self, ctx: &mut Context) {
+        self.release_withheld(ctx);
         if self.input.has_ended() {
             return;
         }

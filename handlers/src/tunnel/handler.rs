@@ -24,9 +24,9 @@ type Context<'a> = DuplexContext<'a, TunnelHandler>;
 /// [ready](nioxide_channel::Channel::ready) before. They may write already; that waits, and counts
 /// toward writability. A shutdown of the output waits too, and so does a close behind either.
 ///
-/// **Reading.** With auto-read off the handler asks for the reads that it needs, and the target's
-/// bytes wait until they are asked for. A [pause](nioxide_channel::ReadPause) holds the handshake
-/// up, and its timeout with it.
+/// **Reading.** The handshake gets the reads that it needs, even with auto-read off or during a
+/// [pause](nioxide_channel::ReadPause), unless an earlier handler has taken that. The target's bytes
+/// wait until they are wanted.
 ///
 /// **A failure** aborts the channel, and is logged as a warning. As after a failed connect, the
 /// later stages get the error, and neither `channel_active` nor `channel_inactive`. A proxy's

@@ -66,7 +66,7 @@ impl Tunnel {
     /// to the proxy, and the default is 30 s. `None` waits for ever, and zero fails the channel
     /// with [`ErrorKind::InvalidInput`].
     ///
-    /// Time in which the proxy's reply waits unread, as during a pause, does not count.
+    /// Time in which the proxy's reply waits unread, or a shaper delays the handshake, does not count.
     pub fn timeout(self, limit: impl Into<Option<Duration>>) -> Self {
         Self { timeout: limit.into(), ..self }
     }

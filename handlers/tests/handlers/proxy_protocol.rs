@@ -240,6 +240,36 @@ fn with_auto_read_off_the_payload_waits_for_a_read() {
 }
 
 #[test]
+fn a_pause_holds_back_the_payload_and_not_the_header() {
+    let channel = accepting();
+    let pause = channel.channel().pause_reading();
+    channel.write_inbound(&V1[..9]);
+    channel.write_inbound([&V1[9..], b"hello"].concat());
+    assert!(channel.channel().ready().is_done() && payload(&channel).is_empty());
+    drop(pause);
+    assert_eq!(payload(&channel), b"hello");
+}
+
+#[test]
+fn a_checksum_is_verified_and_made_anew_for_a_header_that_has_changed() {
+    const SUM: u32 = 0xDC96_BA07;
+    let summed = |sum: &[u8]| v2(0x21, 0x11, &[V4_ENDS, &[3, 0, sum.len() as u8], sum].concat());
+    let good = summed(&SUM.to_be_bytes());
+    assert_eq!(sent(SendProxyHeader::v2(&usual().with_tlv(3, &[7; 4]).unwrap())), good);
+    for bad in [summed(&(SUM ^ 1).to_be_bytes()), summed(&[0; 3])] {
+        let error = accepting().expect_error(|channel| channel.write_inbound(bad));
+        assert_error(error, ErrorKind::Decode, "checksum");
+    }
+
+    let first = accepting();
+    first.write_inbound(good);
+    let longer = first.channel().attr(PROXY_HEADER).unwrap().with_tlv(0xE0, b"more").unwrap();
+    let second = accepting();
+    second.write_inbound(sent(SendProxyHeader::v2(&longer)));
+    second.channel().ready().result().unwrap().unwrap();
+}
+
+#[test]
 fn a_header_is_sent_unasked_in_one_family_and_ahead_of_the_first_write() {
     assert_eq!(sent(SendProxyHeader::v1(&usual())), V1);
     assert_eq!(sent(SendProxyHeader::v2(&usual())), v2(0x21, 0x11, V4_ENDS));

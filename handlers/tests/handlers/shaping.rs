@@ -6,6 +6,7 @@ use std::task::{self, Poll};
 use std::time::Duration;
 
 use nioxide_bootstrap::prelude::*;
+use nioxide_handlers::proxy_protocol::AcceptProxyHeader;
 use nioxide_handlers::{
     IdleStateHandler, LineCodec, RateLimit, ReadTimeoutHandler, TrafficShaper, WriteTimeoutHandler,
 };
@@ -242,6 +243,33 @@ fn removing_the_shaper_lets_all_go() {
     channel.write_outbound(vec![0; 5000]);
     channel.with_pipeline(|live| live.edit().remove("shaper").apply()).unwrap();
     assert_eq!((delivered(&channel).len(), channel.read_outbound().len()), (10_000, 5000));
+}
+
+#[test]
+fn held_writes_keep_their_way_through_an_edit_and_their_rate_if_it_leaves_that_alone() {
+    let shout = |it: Pipeline| it.map_write(|bytes: Bytes| Bytes::from(bytes.to_ascii_uppercase()));
+    let channel = EmbeddedChannel::new(|pipeline| pipeline.duplex(writes(10)).named("shaper"));
+    channel.write_outbound("go ahead");
+    channel.with_pipeline(|live| live.edit().add_last(shout).apply()).unwrap();
+    assert_eq!(channel.read_outbound(), "g");
+    channel.with_pipeline(|live| live.edit().add_first(shout).apply()).unwrap();
+    channel.write_outbound(", now");
+    channel.advance_time(secs(2));
+    assert_eq!(channel.read_outbound(), "o ahead, NOW");
+
+    let channel = EmbeddedChannel::new(|pipeline| pipeline.duplex(writes(10)).named("shaper"));
+    channel.write_outbound("go ahead");
+    channel.with_pipeline(|live| live.edit().replace("shaper", shout).apply()).unwrap();
+    assert_eq!(channel.read_outbound(), "go ahead");
+}
+
+#[test]
+fn throttling_does_not_count_against_a_proxy_header() {
+    let channel: Raw =
+        EmbeddedChannel::new(|it| it.duplex(reads(1)).duplex(AcceptProxyHeader::new()));
+    channel.write_inbound("PROXY UNKNOWN\r\nhello");
+    channel.advance_time(secs(21));
+    assert_eq!(delivered(&channel), b"hello");
 }
 
 #[test]

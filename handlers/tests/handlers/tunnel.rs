@@ -1,6 +1,10 @@
 //! SOCKS5 and CONNECT, with the test as the proxy.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use nioxide_bootstrap::prelude::*;
+use nioxide_channel::ReadPause;
 use nioxide_handlers::LineCodec;
 use nioxide_handlers::tunnel::{Refusal, Tunnel};
 
@@ -132,16 +136,80 @@ fn with_auto_read_off_it_reads_the_reply_and_no_payload() {
 }
 
 #[test]
-fn a_pause_delays_the_handshake_and_does_not_time_it_out() {
+fn a_pause_holds_back_the_payload_and_neither_the_handshake_nor_its_timeout() {
     for (tunnel, success) in both() {
         let channel = through(&tunnel);
         let pause = channel.channel().pause_reading();
-        channel.write_inbound([success, b"hello"].concat());
+        let (last, first) = success.split_last().unwrap();
+        first.chunks(1).for_each(|byte| channel.write_inbound(byte));
+        channel.write_inbound([&[*last], &b"hel"[..]].concat());
+        channel.write_inbound("lo");
+        channel.channel().ready().result().unwrap().unwrap();
         channel.advance_time(secs(600));
         assert_eq!(payload(&channel), b"");
         drop(pause);
         assert_eq!(payload(&channel), b"hello");
+
+        let channel = through(&tunnel);
+        let _pause = channel.channel().pause_reading();
+        channel.write_inbound(&success[..1]);
+        let late = channel.expect_error(|channel| channel.advance_time(secs(30)));
+        assert_error(late, ErrorKind::TimedOut, "30s");
     }
+}
+
+#[test]
+fn a_pause_in_a_later_stage_is_read_through_and_one_in_an_earlier_stage_holds() {
+    for is_earlier in [false, true] {
+        let (pause, tunnel) = (Rc::default(), http().to("example.com", 443).unwrap());
+        let pausing = Pausing(Rc::clone(&pause));
+        let channel: Raw = EmbeddedChannel::new(|it| match is_earlier {
+            true => it.inbound(pausing).duplex(tunnel),
+            false => it.duplex(tunnel).inbound(pausing),
+        });
+        channel.write_inbound([HTTP_SUCCESS, b"hello"].concat());
+        channel.advance_time(secs(600));
+        assert_eq!(channel.channel().ready().is_done(), !is_earlier);
+        assert_eq!(payload(&channel), b"");
+        pause.take();
+        assert_eq!(payload(&channel), b"hello");
+    }
+}
+
+/// Pauses from the start.
+struct Pausing(Rc<Cell<Option<ReadPause>>>);
+
+impl InboundHandler for Pausing {
+    type In = Bytes;
+    type Next = Bytes;
+    type Out = Bytes;
+
+    fn handler_added(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        self.0.set(Some(ctx.pause_reading()));
+        Ok(())
+    }
+
+    fn channel_read(&mut self, ctx: &mut Context<Self>, bytes: Bytes) -> Result<()> {
+        ctx.fire_channel_read(bytes);
+        Ok(())
+    }
+}
+
+#[test]
+fn a_link_to_an_unwritable_channel_holds_back_only_the_payload_of_two_tunnels() {
+    let other: Raw = EmbeddedChannel::new(|pipeline| pipeline);
+    other.set_peer_reading(false);
+    other.write_outbound(vec![0; 100_000]);
+    let channel = EmbeddedChannel::new(|pipeline| {
+        Ok(pipeline.duplex(http().to("second", 1080)?).duplex(socks5().to("example.com", 443)?))
+    });
+    link(channel.channel(), other.channel()).unwrap();
+    other.run_pending_tasks();
+    channel.write_inbound([HTTP_SUCCESS, SOCKS5_SUCCESS, b"pong"].concat());
+    channel.channel().ready().result().unwrap().unwrap();
+    assert_eq!(payload(&channel), b"");
+    other.set_peer_reading(true);
+    assert_eq!(payload(&channel), b"pong");
 }
 
 #[test]

@@ -175,8 +175,8 @@ pub(crate) const FAULTS: &[Fault] = &[
         what: "the end of a pause is a load and a store",
         file: "channel/src/state/flow.rs",
         function: "unpause",
-        from: "self.pauses.fetch_sub(1, Relaxed)",
-        to: "self.pauses.swap(self.pauses.load(Relaxed) - 1, Relaxed)",
+        from: "self.pauses.fetch_sub(rank.unit(), Relaxed)",
+        to: "self.pauses.swap(self.pauses.load(Relaxed) - rank.unit(), Relaxed)",
         model: "channels::input_held_by_a_pause_is_delivered_after_the_last_one_ends",
     },
     Fault {

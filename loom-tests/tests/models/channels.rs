@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use modelled_core::{EventExecutor, SingleThreadEventExecutor};
 
-use crate::shipped::flow::{Flow, WaterMarks};
+use crate::shipped::flow::{Flow, Rank, WaterMarks};
 use crate::shipped::lifecycle::{AtomicLifecycle, Change, Phase};
 use crate::support::{Log, Tally, TestLoop, check, check_outcomes, race, unexplored};
 use crate::sync::Ordering::Relaxed;
@@ -153,11 +153,13 @@ fn input_held_by_a_pause_is_delivered_after_the_last_one_ends() {
             let (flow, handle, deliver) = (flow.clone(), executor.handle(), deliver.clone());
             move || {
                 pauses_ending.add();
-                let was_last = flow.unpause();
+                let was_last = flow.unpause(Rank::Plain);
                 was_last.then(|| handle.execute(deliver).unwrap()).is_some()
             }
         };
-        unexplored(|| (flow.pause(), flow.pause(), executor.execute(deliver).unwrap()));
+        unexplored(|| {
+            (flow.pause(Rank::Plain), flow.pause(Rank::Plain), executor.execute(deliver).unwrap())
+        });
         let (a, b) = race(unpause.clone(), unpause);
         executor.settle();
 

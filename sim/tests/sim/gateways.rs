@@ -68,6 +68,9 @@ impl InboundHandler for Gateway {
             pipeline.on_read(move |_, bytes| Ok(client.write_and_flush(bytes)?))
         });
         link(ctx.channel(), upstream.channel())?;
+        // The handshake must read through this.
+        let pause = upstream.channel().pause_reading();
+        upstream.channel().ready().add_listener(move |_| drop(pause));
         self.1 = Some(upstream.writer());
         upstream.detach();
         Ok(())

@@ -4,6 +4,7 @@ use nioxide_event_loop::{Error, ErrorKind};
 
 use crate::core::ReadPause;
 use crate::handle::{Channel, CloseReason};
+use crate::state::Rank;
 
 #[derive(Default)]
 pub(in crate::core) struct Link {
@@ -49,7 +50,7 @@ impl Link {
             return self.pause.take();
         }
         let peer = self.peer.as_ref()?;
-        self.pause.get_or_insert_with(|| ReadPause::new(peer));
+        self.pause.get_or_insert_with(|| ReadPause::new(peer, Rank::Link));
         None
     }
 

@@ -15,7 +15,8 @@ use super::outbox::Outbox;
 use super::stage::StageBase;
 use super::tasks::Purpose;
 use super::{
-    ChannelPipeline, Edit, Event, HeldBytes, IntoPipeline, LivePipeline, Pipeline, UnwritableHold,
+    ChannelPipeline, Edit, Event, HandshakeHold, HeldBytes, IntoPipeline, LivePipeline, Pipeline,
+    UnwritableHold,
 };
 use crate::handle::{Channel, CloseReason, ReadyHold, StageId};
 
@@ -93,6 +94,20 @@ impl<'a, H, Next: 'static, Out: 'static> HandlerContext<'a, H, Next, Out> {
     /// handshake. Call it from `handler_added`.
     pub fn hold_ready(&mut self) -> ReadyHold {
         self.channel().hold_ready()
+    }
+
+    /// Reads for this handler's handshake in spite of [pauses](Channel::pause_reading), until the
+    /// guard is dropped. Only a pause that an earlier handler takes through its context still holds.
+    ///
+    /// Pass no input on meanwhile. What came with the handshake's end goes to
+    /// [`queue_channel_read`](Self::queue_channel_read), once the guard is gone.
+    pub fn hold_handshake(&mut self) -> HandshakeHold {
+        HandshakeHold::new(self.channel_pipeline(), self.stage_id())
+    }
+
+    /// Whether a [pause](Channel::pause_reading) stops reading now.
+    pub fn is_reading_paused(&self) -> bool {
+        self.channel_pipeline().input().is_guarded(self.channel())
     }
 
     /// Drops the input that waits after this handler, and says whether there was any. That includes

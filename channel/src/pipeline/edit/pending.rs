@@ -79,10 +79,14 @@ impl<'a> Edits<'a> {
         !self.state.plans.borrow().is_empty()
     }
 
-    /// The stages as the edit with this number will leave them, if it is still on its way.
-    pub(crate) fn stages_after(&self, number: u32) -> Option<Stages> {
+    /// Whether the edit with this number is still on its way, and removes `writer` or changes the
+    /// stages that take its writes.
+    pub(crate) fn reroutes_writes(&self, number: u32, writer: StageId) -> bool {
         let plans = self.state.plans.borrow();
-        plans.iter().find(|it| it.0 == number).map(|(_, plan)| plan.stages().clone())
+        plans.iter().find(|it| it.0 == number).is_some_and(|(_, plan)| {
+            let now = self.pipeline.chain().stages().collect();
+            way_to_head(plan.stages(), writer) != way_to_head(&now, writer)
+        })
     }
 
     /// Adds `stage` at once: to the pipeline, and to each form that an edit on its way will give it.
@@ -183,4 +187,10 @@ impl<'a> Edits<'a> {
 fn leads_to(successor: Option<Source>, ids: &[StageId]) -> bool {
     let Some(Source::Stage(stage)) = successor else { return false };
     ids.contains(&stage.base().id) || leads_to(stage.base().output_successor(), ids)
+}
+
+/// The stages that take the writes of `writer`. `None` if that is not among `stages`.
+fn way_to_head(stages: &Stages, writer: StageId) -> Option<Vec<StageId>> {
+    let before = &stages[..stages.iter().position(|stage| stage.base().id == writer)?];
+    Some(before.iter().filter(|it| it.base().takes_writes).map(|it| it.base().id).collect())
 }

@@ -174,6 +174,14 @@ macro_rules! outbound_callbacks {
             Ok(())
         }
 
+        /// An edit is passing that removes this handler, or changes the stages that take its writes.
+        /// It does not wait, so a handler that [holds writes](HandlerContext::hold_bytes) passes them
+        /// on now. Otherwise they would take the new way. It may be left out while none are held.
+        fn before_edit(&mut self, ctx: &mut $context<Self>) -> Result<()> {
+            let _ = ctx;
+            Ok(())
+        }
+
         /// Input is wanted. A handler that keeps this request stops the channel's reading.
         fn read(&mut self, ctx: &mut $context<Self>) -> Result<()> {
             ctx.read();

@@ -71,12 +71,30 @@ pub(super) fn is_passed_by<B: Behaviour>(operation: &Operation) -> bool {
     matches!(operation, Operation::Edit(_)) && !B::IS_GATE
 }
 
+/// Lets the handler pass on the writes that it holds, if `edit` changes their way.
+#[cold]
+pub(super) fn before_edit<B: Behaviour>(
+    behaviour: &mut B,
+    ctx: &mut ContextOf<B>,
+    edit: &Operation,
+) {
+    let pipeline = ctx.channel_pipeline();
+    if let Operation::Edit(number) = *edit
+        && pipeline.holds().has(Held::Output)
+        && pipeline.edits().reroutes_writes(number, ctx.stage_id())
+    {
+        let outcome = behaviour.before_edit(ctx);
+        report(behaviour, ctx, outcome);
+    }
+}
+
 pub(super) fn operate<B: Behaviour>(
     behaviour: &mut B,
     ctx: &mut ContextOf<B>,
     operation: Operation,
 ) {
     if is_passed_by::<B>(&operation) {
+        before_edit(behaviour, ctx, &operation);
         return ctx.base().pass_operation(ctx.channel_pipeline(), operation);
     }
     let spare = operation.promise().map(ChannelPromise::share);

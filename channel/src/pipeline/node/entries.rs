@@ -117,6 +117,12 @@ impl<B: Behaviour> Node<B> {
         own.saturating_add(self.place.outlet.held_bytes())
     }
 
+    #[cold]
+    fn pass_edit(&self, pipeline: &ChannelPipeline, edit: Operation) {
+        self.run(pipeline, |behaviour, ctx| callbacks::before_edit(behaviour, ctx, &edit));
+        self.place.base.pass_operation(pipeline, edit);
+    }
+
     #[inline(never)]
     fn run_event(&self, pipeline: &ChannelPipeline, event: Event) {
         if !B::READS {
@@ -167,8 +173,10 @@ impl<B: Behaviour> Stage for Node<B> {
             transfer.start(pipeline, Some(self.place.base.id));
         } else if B::TAKES_WRITES && !self.is_idle() {
             self.post(pipeline, Mail::Operation(operation));
-        } else if !B::WANTS_OPERATIONS || callbacks::is_passed_by::<B>(&operation) {
+        } else if !B::WANTS_OPERATIONS {
             self.place.base.pass_operation(pipeline, operation);
+        } else if callbacks::is_passed_by::<B>(&operation) {
+            self.pass_edit(pipeline, operation);
         } else {
             self.run(pipeline, |behaviour, ctx| callbacks::operate(behaviour, ctx, operation));
         }

@@ -1,5 +1,7 @@
 //! Clients that are slow, and servers that are.
 
+use nioxide_handlers::{RateLimit, TrafficShaper};
+
 use super::*;
 
 #[test]
@@ -100,6 +102,36 @@ fn a_slow_service_meets_only_the_silence_timeout() {
     channel.advance_time(100 * SECOND);
     assert_eq!(channel.read_outbound(), ok("/slow"));
     assert_times_out(&channel, 300 * SECOND, "silence_timeout");
+}
+
+#[test]
+fn throttling_trips_no_timeout_and_silence_afterwards_does() {
+    // At this rate a byte takes longer than any of the timeouts.
+    let (limit, slow) = (SECOND / 2, || RateLimit::new(1));
+    let post = "POST /a HTTP/1.1\r\ncontent-length: 5\r\n\r\nhello".to_owned() + &get("/b");
+    let post2 = [
+        HTTP2_OPENING,
+        &frame(HEADERS, 0x04, 1, b"\x83\x86\x04\x02/a"),
+        &frame(DATA, 0x01, 1, b"hello"),
+    ];
+    for request in [post.into_bytes(), post2.concat()] {
+        let reads = || TrafficShaper::new().limit_reads(slow());
+        for shaper in
+            [reads(), reads().limit_writes(slow()), TrafficShaper::new().limit_writes(slow())]
+        {
+            let http = HttpServer::new().idle_timeout(limit).read_timeout(limit);
+            let http = http.silence_timeout(limit).http1(|it| it.auto_date_header(false));
+            let channel: Connection =
+                EmbeddedChannel::new(|it| http.serve(it.duplex(shaper), service_fn(answer)));
+            channel.write_inbound(request.clone());
+            channel.advance_time(500 * SECOND);
+            match request.starts_with(b"POST") {
+                true => assert_eq!(channel.read_outbound(), ok("/ahello") + &ok("/b")),
+                false => assert_eq!(payloads(DATA, &channel.read_outbound()), [b"/ahello"]),
+            }
+            assert!(channel.is_outbound_ended() && !channel.is_outbound_reset());
+        }
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ use nioxide_bootstrap::prelude::*;
 use nioxide_channel::{EmbeddedChannel, LivePipeline};
 use nioxide_handlers::LineCodec;
 use nioxide_handlers::tls::{AlpnHandler, TlsEvent, TlsHandler};
+use nioxide_handlers::{RateLimit, TrafficShaper};
 use rustls::version::{TLS12, TLS13};
 use rustls::{AlertDescription, CertificateError, ServerConfig, ServerConnection};
 
@@ -274,4 +275,72 @@ fn a_pause_of_reading_does_not_count_against_a_handshake() {
     drop(pause);
     peer.talk(&channel);
     session_of(&channel);
+}
+
+#[test]
+fn linked_channels_that_are_both_unwritable_finish_their_handshakes() {
+    let sides = [(); 2].map(|()| secured(server_handler()));
+    link(sides[0].channel(), sides[1].channel()).unwrap();
+    for channel in &sides {
+        channel.write_outbound(vec![0; 100_000]);
+    }
+    for channel in &sides {
+        let mut peer = Peer::client();
+        peer.talk(channel);
+        assert_eq!(peer.heard.len(), 100_000);
+    }
+}
+
+#[test]
+fn what_comes_with_the_end_of_a_handshake_waits_until_it_is_wanted() {
+    let finish = |channel: &EmbeddedChannel<Bytes, Bytes>| {
+        let mut peer = Peer::client();
+        channel.write_inbound(peer.records(""));
+        peer.listen(channel);
+        channel.write_inbound([peer.records("ping"), peer.close_notify()].concat());
+        session_of(channel);
+        channel.advance_time(secs(100));
+        assert!(channel.read_inbound().is_none() && next_event(channel).is_none());
+    };
+
+    let manual = EmbeddedChannel::with_settings(
+        |builder| builder.option(ChannelOption::AutoRead(false)),
+        |pipeline| pipeline.duplex(server_handler()),
+    );
+    finish(&manual);
+    manual.channel().read();
+    assert_eq!(manual.read_inbound().unwrap(), "ping");
+    manual.channel().read();
+    assert!(matches!(next_event(&manual), Some(TlsEvent::PeerClosed)));
+
+    let (linked, other) = (secured(server_handler()), EmbeddedChannel::new(|pipeline| pipeline));
+    other.set_peer_reading(false);
+    other.write_outbound(vec![0; 100_000]);
+    link(linked.channel(), other.channel()).unwrap();
+    other.run_pending_tasks();
+    finish(&linked);
+    other.set_peer_reading(true);
+    assert_eq!(linked.read_inbound().unwrap(), "ping");
+    assert!(matches!(next_event(&linked), Some(TlsEvent::PeerClosed)));
+}
+
+#[test]
+fn throttling_does_not_count_against_a_handshake() {
+    let slow = || RateLimit::new(20);
+    for shaper in
+        [TrafficShaper::new().limit_reads(slow()), TrafficShaper::new().limit_writes(slow())]
+    {
+        let channel = EmbeddedChannel::new(|it| it.duplex(shaper).duplex(server_handler()));
+        let mut peer = Peer::client();
+        for _ in 0..300 {
+            channel.write_inbound(peer.records(""));
+            channel.advance_time(secs(1));
+            let sent = channel.read_outbound();
+            if !sent.is_empty() {
+                peer.tls.read_tls(&mut &sent[..]).unwrap();
+                peer.tls.process_new_packets().unwrap();
+            }
+        }
+        session_of(&channel);
+    }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use nioxide_bootstrap::prelude::*;
 use nioxide_channel::executor::Promise;
+use nioxide_handlers::proxy_protocol::AcceptProxyHeader;
 use nioxide_handlers::tls::{CertificateFetcher, ServerNames, SniRouter, TlsHandler};
 use rustls::{AlertDescription, ServerConfig};
 
@@ -287,6 +288,36 @@ fn a_router_passes_on_the_very_bytes_that_came() {
         sent.chunks(len).for_each(|read| channel.write_inbound(read.to_vec()));
         assert!(channel.read_outbound() == sent);
     }
+}
+
+#[test]
+fn a_router_reads_through_a_pause_or_unasked_and_its_stages_wait() {
+    for is_paused in [false, true] {
+        let channel: EmbeddedChannel<Bytes, Bytes> = EmbeddedChannel::with_settings(
+            |builder| builder.option(ChannelOption::AutoRead(is_paused)),
+            |pipeline| pipeline.inbound(SniRouter::new(|rest, _| echo(rest))),
+        );
+        let pause = is_paused.then(|| channel.channel().pause_reading());
+        let hello = Peer::client().records("");
+        hello.chunks(100).for_each(|read| channel.write_inbound(read.to_vec()));
+        assert!(channel.channel().ready().is_done() && channel.read_outbound().is_empty());
+        drop(pause);
+        channel.channel().read();
+        assert!(channel.read_outbound() == hello);
+    }
+}
+
+#[test]
+fn a_fetch_stops_reading_though_a_later_handshake_wants_input() {
+    let fetcher = CertificateFetcher::new(async |_| std::future::pending().await);
+    let names = ServerNames::with_fetcher(fetcher).unwrap();
+    let channel: EmbeddedChannel<Bytes, Bytes> = EmbeddedChannel::new(|pipeline| {
+        pipeline.duplex(TlsHandler::server_by_name(&names)).duplex(AcceptProxyHeader::new())
+    });
+    channel.write_inbound(client("other.test").records(""));
+    channel.write_inbound(vec![0; 100]);
+    channel.write_inbound_eof();
+    assert!(channel.channel().is_active());
 }
 
 #[test]
