@@ -49,6 +49,7 @@ const REST: Duration = Duration::from_secs(1);
 const AFTER_EOF: Duration = Duration::from_millis(500);
 
 type Connection = Upstream<Part<Response>, Outgoing<Request>>;
+type Lease = LocalLease<Connection>;
 type Context<'a> = DuplexContext<'a, Proxy>;
 
 /// Serves one client. What its upstream does comes to it as writes.
@@ -62,13 +63,25 @@ struct Proxy {
     upstream_events: u32,
 }
 
+/// A request on its way to an upstream.
+struct Attempt {
+    route: Route,
+    head: Outgoing<Request>,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// It is idempotent, and has no body.
+    Repeatable,
+    Uploading,
+    Sent,
+}
+
 /// A request that an upstream has.
 struct Call {
-    lease: LocalLease<Connection>,
-    route: Route,
-    /// Kept if it is safe to repeat.
-    copy: Option<Request>,
-    is_uploading: bool,
+    lease: Lease,
+    attempt: Attempt,
     has_responded: bool,
 }
 
@@ -79,17 +92,27 @@ impl DuplexHandler for Proxy {
     type Out = Outgoing<Response>;
     const IGNORES_FLUSH_AND_READ: bool = true;
 
-    fn channel_read(&mut self, ctx: &mut Context, mut part: Part<Request>) -> Result<()> {
-        self.forwarding.prepare_request(&mut part);
-        match (&part, &mut self.call) {
-            (Part::Whole(request), _) if request.method() == Method::CONNECT => {
-                refuse(ctx, StatusCode::NOT_IMPLEMENTED)
+    fn channel_read(&mut self, ctx: &mut Context, part: Part<Request>) -> Result<()> {
+        let kind = match &part {
+            Part::Whole(request) if request.method() == Method::CONNECT => {
+                return refuse(ctx, StatusCode::NOT_IMPLEMENTED);
             }
-            (Part::Whole(_) | Part::Head(_), _) => self.start(ctx, self.balancer.route(), part),
-            (_, Some(call)) => call.send(part),
-            // The rest of a body that has been answered already.
-            (_, None) => Ok(()),
-        }
+            Part::Whole(request) if request.method().is_idempotent() => Kind::Repeatable,
+            Part::Whole(_) => Kind::Sent,
+            Part::Head(_) => Kind::Uploading,
+            Part::Data(_) | Part::End(_) => {
+                // Without a call, it is the rest of a body that has been answered already.
+                let Some(call) = &mut self.call else { return Ok(()) };
+                if matches!(part, Part::End(_)) {
+                    call.attempt.kind = Kind::Sent;
+                }
+                // A connection that refuses a write is closing, and its last event says why.
+                _ = call.lease.write_and_flush(self.forwarding.prepare_request(part)?);
+                return Ok(());
+            }
+        };
+        let head = self.forwarding.prepare_request(part)?;
+        self.start(ctx, Attempt { route: self.balancer.route(), head, kind })
     }
 
     fn write(&mut self, ctx: &mut Context, event: Self::Write, _: ChannelPromise) -> Result<()> {
@@ -112,19 +135,19 @@ impl DuplexHandler for Proxy {
 }
 
 impl Proxy {
-    fn start(&mut self, ctx: &mut Context, mut route: Route, head: Part<Request>) -> Result<()> {
-        let key = self.balancer.key(&route);
+    fn start(&mut self, ctx: &mut Context, mut attempt: Attempt) -> Result<()> {
+        let key = self.balancer.key(&attempt.route);
         if let Some(lease) = self.pool.take(key) {
-            return self.ask(ctx, lease, route, head);
+            return self.ask(ctx, lease, attempt);
         }
         // A body waits in the kernel meanwhile.
-        let pause = matches!(head, Part::Head(_)).then(|| ctx.pause_reading());
+        let pause = (attempt.kind == Kind::Uploading).then(|| ctx.pause_reading());
         let task = ctx.spawn(self.pool.acquire(key), move |this, ctx, lease| {
             let _until_now = pause;
             match lease {
-                Ok(lease) => this.ask(ctx, lease, route, head),
-                Err(error) if this.balancer.fail_over(&mut route, &error) => {
-                    this.start(ctx, route, head)
+                Ok(lease) => this.ask(ctx, lease, attempt),
+                Err(error) if this.balancer.fail_over(&mut attempt.route, &error) => {
+                    this.start(ctx, attempt)
                 }
                 Err(error) => give_up(ctx, &error),
             }
@@ -132,24 +155,15 @@ impl Proxy {
         task.map(drop)
     }
 
-    fn ask(
-        &mut self,
-        ctx: &mut Context,
-        lease: LocalLease<Connection>,
-        mut route: Route,
-        head: Part<Request>,
-    ) -> Result<()> {
+    fn ask(&mut self, ctx: &mut Context, lease: Lease, mut attempt: Attempt) -> Result<()> {
         let writer = self.writer.get_or_insert_with(|| ctx.channel().writer());
         if let Err(error) = lease.forward_to(writer.clone()) {
-            let goes_on = self.balancer.repeat(&mut route, true, lease.progress(), &error);
-            return if goes_on { self.start(ctx, route, head) } else { give_up(ctx, &error) };
+            let goes_on = self.balancer.repeat(&mut attempt.route, true, lease.progress(), &error);
+            return if goes_on { self.start(ctx, attempt) } else { give_up(ctx, &error) };
         }
-        let copy = match &head {
-            Part::Whole(request) if request.method().is_idempotent() => Some(request.clone()),
-            _ => None,
-        };
-        let call = Call { lease, route, copy, is_uploading: false, has_responded: false };
-        self.call.insert(Box::new(call)).send(head)
+        _ = lease.write_and_flush(attempt.head.clone());
+        self.call = Some(Box::new(Call { lease, attempt, has_responded: false }));
+        Ok(())
     }
 
     fn respond(&mut self, ctx: &mut Context, mut part: Part<Response>) -> Result<()> {
@@ -163,7 +177,7 @@ impl Proxy {
             tunnel(ctx, call.lease.detach())?;
         } else if !is_last {
             self.call = Some(call);
-        } else if !call.is_uploading {
+        } else if call.attempt.kind != Kind::Uploading {
             call.lease.release();
         }
         Ok(())
@@ -176,11 +190,11 @@ impl Proxy {
             ctx.cut_short(error);
             return Ok(());
         }
-        let (is_safe, progress) = (call.copy.is_some(), call.lease.progress());
-        match (self.balancer.repeat(&mut call.route, is_safe, progress, &error), call.copy) {
-            (true, Some(copy)) => self.start(ctx, call.route, Part::Whole(copy)),
-            _ => give_up(ctx, &error),
+        let (is_safe, progress) = (call.attempt.kind == Kind::Repeatable, call.lease.progress());
+        if self.balancer.repeat(&mut call.attempt.route, is_safe, progress, &error) {
+            return self.start(ctx, call.attempt);
         }
+        give_up(ctx, &error)
     }
 
     fn cancel_when_silent(&mut self, ctx: &mut Context) -> Result<()> {
@@ -193,15 +207,6 @@ impl Proxy {
             Ok(())
         });
         task.map(drop)
-    }
-}
-
-impl Call {
-    fn send(&mut self, part: Part<Request>) -> Result<()> {
-        self.is_uploading = matches!(part, Part::Head(_) | Part::Data(_));
-        // A connection that refuses a write is closing, and its last event says why.
-        _ = self.lease.write_and_flush(part);
-        Ok(())
     }
 }
 
@@ -253,7 +258,8 @@ fn main() -> ExitCode {
     args.server.run(|loops, address| {
         let (balancer, patience) = (upstreams(&args)?, args.upstream_timeout);
         let mut pool = Pool::builder(loops.workers(), async move |dialer| {
-            dialer.upstream(move |it| Http1Client::new().read_timeout(patience).add_to(it)).await
+            let codec = Http1Client::new().read_timeout(patience).join_short_bodies();
+            dialer.upstream(move |pipeline| codec.add_to(pipeline)).await
         });
         if let Some(server) = args.dns {
             let dns = DnsResolver::new(loops.workers(), DnsConfig::new([server]))?;

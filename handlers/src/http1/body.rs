@@ -135,22 +135,11 @@ impl BodyReader {
 fn chunk_size(line: &[u8]) -> Option<u64> {
     let (digits, rest) = line.split_at(line.iter().take_while(|it| it.is_ascii_hexdigit()).count());
     let is_printable = rest.iter().all(|&it| it == b'\t' || !it.is_ascii_control());
-    let is_sound =
-        is_printable && !ends_in_quotes(rest) && matches!(rest.trim_ascii_start(), [] | [b';', ..]);
+    // A proxy that reads on to a closing quote would find the chunk's data in another place.
+    let is_sound = is_printable
+        && !fields::ends_in_quotes(rest)
+        && matches!(rest.trim_ascii_start(), [] | [b';', ..]);
     fields::number(digits, 16).filter(|_| is_sound)
-}
-
-/// A proxy that reads on to the closing quote would find the chunk's data in another place.
-fn ends_in_quotes(extensions: &[u8]) -> bool {
-    let (mut bytes, mut is_quoted) = (extensions.iter(), false);
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => is_quoted = !is_quoted,
-            b'\\' if is_quoted => _ = bytes.next(),
-            _ => {}
-        }
-    }
-    is_quoted
 }
 
 fn parse_trailers(text: &[u8]) -> Result<HeaderMap, Refusal> {

@@ -1,18 +1,19 @@
 //! The client's side.
 
 use std::mem;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
-use http::{Method, StatusCode, Version};
+use http::StatusCode;
 use nioxide_channel::{
     ChannelPromise, DuplexContext, DuplexHandler, Exchange, Pipeline, ReadPause,
 };
 
+use super::asking::Asking;
 use super::burst::Burst;
 use super::decoder::{Decoded, Http1Decoder, fire_last};
-use super::fields::Expectation;
-use super::head::{self, Asked, Framing, Responses};
-use super::message::Content;
+use super::head::Responses;
+use super::message::{Content, Forwarded};
 use super::spare::Recycled;
 use super::writing::{self, BodyWriter, Progress, misuse};
 use super::{DEFAULT_MAX_HEAD_LEN, Outgoing, Part, Request, Response};
@@ -29,6 +30,7 @@ use crate::{Bytes, Error, ErrorKind, Result};
 pub struct Http1Client {
     max_head_len: usize,
     read_timeout: Option<Duration>,
+    joins_short_bodies: bool,
 }
 
 /// The user event for a response with a status of 1xx, other than 101. The final one is still to come.
@@ -38,7 +40,8 @@ pub struct Interim(pub Response);
 impl Http1Client {
     /// The defaults.
     pub const fn new() -> Self {
-        Self { max_head_len: DEFAULT_MAX_HEAD_LEN, read_timeout: Some(Duration::from_secs(300)) }
+        let read_timeout = Some(Duration::from_secs(300));
+        Self { max_head_len: DEFAULT_MAX_HEAD_LEN, read_timeout, joins_short_bodies: false }
     }
 
     /// The longest head, and the longest trailers; 64 KiB. There may be 128 fields.
@@ -52,9 +55,20 @@ impl Http1Client {
         Self { read_timeout: timeout.into(), ..self }
     }
 
+    /// Passes a response on as one [`Part::Whole`] if its body has a length of up to 8 KiB, and has
+    /// arrived with its head. It never waits for that, so the same response may still come in parts.
+    ///
+    /// This is for a proxy, which takes either form, and saves two thirds of its messages.
+    pub const fn join_short_bodies(self) -> Self {
+        Self { joins_short_bodies: true, ..self }
+    }
+
     /// Adds the stages.
     pub fn add_to(&self, pipeline: Pipeline) -> Pipeline<Part<Response>, Outgoing<Request>> {
-        let responses = Responses::default();
+        let responses = match self.joins_short_bodies {
+            true => Responses::joining_short_bodies(),
+            false => Responses::default(),
+        };
         pipeline.decoder(Http1Decoder::new(responses.clone(), self.max_head_len)).duplex(
             Http1ClientStage {
                 read_timeout: self.read_timeout,
@@ -115,6 +129,23 @@ impl DuplexHandler for Http1ClientStage {
 
     fn handler_added(&mut self, ctx: &mut Context) -> Result<()> {
         self.sample(ctx).inspect_err(|error| ctx.abort_with(error.clone()))
+    }
+
+    #[inline(always)]
+    fn shortcut_read(&mut self, decoded: Self::In) -> ControlFlow<Part<Response>, Self::In> {
+        match decoded {
+            Decoded::Head(response, facts)
+                if matches!(self.connection, Connection::Open)
+                    && !(facts.has_body()
+                        || facts.is_last
+                        || response.status().is_informational()) =>
+            {
+                self.unanswered -= 1;
+                self.burst.note_passed_on();
+                ControlFlow::Break(Part::Whole(response.unbox()))
+            }
+            other => ControlFlow::Continue(other),
+        }
     }
 
     fn channel_read(&mut self, ctx: &mut Context, decoded: Decoded<Response>) -> Result<()> {
@@ -201,6 +232,16 @@ impl DuplexHandler for Http1ClientStage {
             }
             (None, Content::Part(Part::Whole(it))) => self.ask(ctx, it, Progress::Ended, promise),
             (None, Content::Part(Part::Head(it))) => self.ask(ctx, it, Progress::GoesOn, promise),
+            (None, Content::Forwarded(Forwarded { head, data, asking })) => {
+                let mut body = asking.body();
+                if data.is_empty() {
+                    ctx.forward_write(head, promise);
+                } else {
+                    body.write_data(ctx, |it| it.extend_from_slice(&head), data, promise)?;
+                }
+                self.await_response(asking, body);
+                Ok(())
+            }
             (None, _) => Err(misuse("a body was written before its head")),
         }
     }
@@ -230,45 +271,27 @@ impl Http1ClientStage {
         progress: Progress,
         promise: ChannelPromise,
     ) -> Result<()> {
-        let (announced, data) =
-            (writing::announced(request.headers())?, mem::take(request.body_mut()));
-        let is_old = request.version() == Version::HTTP_10;
-        if announced.hosts == 0 && request.uri().authority().is_none() && !is_old {
-            return Err(misuse("a request needs a Host, or a URI with one"));
-        }
-        let length = writing::length(&announced, (progress == Progress::Ended).then_some(&data))?;
-        if length.is_none() && is_old {
-            return Err(misuse("a body needs a Content-Length in HTTP/1.0"));
-        }
-        let framing = length.map_or(Framing::Chunked, Framing::Sized);
-        let usually_has_body =
-            matches!(*request.method(), Method::POST | Method::PUT | Method::PATCH);
-        let told = Some(framing).filter(|&it| it != Framing::NONE || usually_has_body);
-        let mut body = BodyWriter::Framed(framing);
-        if progress == Progress::GoesOn {
-            self.awaits_continue =
-                announced.expectation == Expectation::Continue && data.is_empty();
-        }
-        body.write_data(
-            ctx,
-            |output| writing::request_head(output, &request, told),
-            data,
-            promise,
-        )?;
+        let (asking, data) = (Asking::of(&request, progress)?, mem::take(request.body_mut()));
+        let mut body = asking.body();
+        let head = |output: &mut _| writing::request_head(output, &request, asking.told());
+        body.write_data(ctx, head, data, promise)?;
+        self.await_response(asking, body);
+        request.recycle_fields();
+        Ok(())
+    }
 
-        let asked = Asked::by(&request, announced.asks_for_upgrade());
-        let is_last = head::is_last(&announced, request.version());
-        if is_last || asked.may_switch() {
+    #[inline]
+    fn await_response(&mut self, asking: Asking, body: BodyWriter) {
+        if asking.is_last || asking.asked.may_switch() {
             self.connection = Connection::Awaiting;
         }
         if self.unanswered == 0 {
             self.patience.note_progress();
         }
-        self.responses.expect(asked, is_last);
+        self.responses.expect(asking.asked, asking.is_last);
         self.unanswered += 1;
-        self.body = (progress == Progress::GoesOn).then_some(body);
-        request.recycle_fields();
-        Ok(())
+        self.body = (asking.progress == Progress::GoesOn).then_some(body);
+        self.awaits_continue = asking.awaits_continue;
     }
 
     fn end_response(&mut self, ctx: &mut Context) {

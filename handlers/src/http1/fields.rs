@@ -154,6 +154,19 @@ pub(crate) fn tokens(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
     value.as_bytes().split(|&it| it == b',').map(<[u8]>::trim_ascii).filter(|it| !it.is_empty())
 }
 
+/// Whether `text` leaves a quoted string open.
+pub(super) fn ends_in_quotes(text: &[u8]) -> bool {
+    let (mut bytes, mut is_quoted) = (text.iter(), false);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            b'\\' if is_quoted => _ = bytes.next(),
+            _ => {}
+        }
+    }
+    is_quoted
+}
+
 /// What the fields of a head say.
 #[derive(Default)]
 pub(super) struct Announced {

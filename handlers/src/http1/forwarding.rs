@@ -1,19 +1,25 @@
 //! What a proxy changes in the messages that it passes on (RFC 9110, section 7.6).
 
+use std::mem;
 use std::net::IpAddr;
 
 use http::header::{
-    CONNECTION, CONTENT_LENGTH, Entry, FORWARDED, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION,
-    TE, TRANSFER_ENCODING, UPGRADE,
+    AsHeaderName, CONNECTION, CONTENT_LENGTH, FORWARDED, HOST, PROXY_AUTHENTICATE,
+    PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri, Version};
 use nioxide_channel::{Address, Channel};
 
-use super::fields::tokens;
-use super::{Part, Request, Response};
+use super::asking::Asking;
+use super::fields::{ends_in_quotes, tokens};
+use super::message::{Content, Forwarded};
+use super::spare::Recycled;
+use super::writing::{self, Progress};
+use super::{Outgoing, Part, Request, Response};
+use crate::{Result, scratch};
 
-const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+const X_FORWARDED_FOR: &str = "x-forwarded-for";
+const X_FORWARDED_PROTO: &str = "x-forwarded-proto";
 
 /// Prepares one client's requests for an upstream server, and their responses for the client.
 ///
@@ -23,13 +29,13 @@ const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto
 ///
 /// ```
 /// use nioxide_handlers::channel::EmbeddedChannel;
-/// use nioxide_handlers::http1::{Forwarding, Part, Request};
+/// use nioxide_handlers::http1::{Forwarding, Part, Response};
 ///
 /// let client = EmbeddedChannel::new(|pipeline| pipeline);
-/// let mut request = Request::default();
-/// request.headers_mut().insert("keep-alive", "timeout=5".parse().unwrap());
-/// let mut part = Part::Whole(request);
-/// Forwarding::new(client.channel()).prepare_request(&mut part);
+/// let mut response = Response::default();
+/// response.headers_mut().insert("keep-alive", "timeout=5".parse().unwrap());
+/// let mut part = Part::Whole(response);
+/// Forwarding::new(client.channel()).prepare_response(&mut part);
 /// assert!(matches!(part, Part::Whole(it) if !it.headers().contains_key("keep-alive")));
 /// ```
 #[derive(Debug)]
@@ -58,19 +64,23 @@ impl Forwarding {
     /// The client's address is appended to `X-Forwarded-For`, and to a `Forwarded` if there is one. What
     /// stands before it is only the client's word, and is dropped if it leaves a quote open in
     /// `Forwarded`. `X-Forwarded-Proto` is replaced.
+    ///
+    /// A head is encoded here, so a clone of it, kept to repeat the request, allocates nothing. It fails
+    /// if the fields contradict each other or the body, as those of no decoded request do.
     #[inline]
-    pub fn prepare_request(&self, part: &mut Part<Request>) {
+    pub fn prepare_request(&self, part: Part<Request>) -> Result<Outgoing<Request>> {
         match part {
-            Part::Whole(request) => {
-                self.prepare_head(request, request.version() == Version::HTTP_11)
+            Part::Whole(mut request) => self.encode(&mut request, Progress::Ended),
+            Part::Head(mut request) => self.encode(&mut request, Progress::GoesOn),
+            Part::Data(data) => Ok(Part::Data(data).into()),
+            Part::End(mut trailers) => {
+                prepare_trailers(&mut trailers);
+                Ok(Part::End(trailers).into())
             }
-            Part::Head(request) => self.prepare_head(request, false),
-            Part::Data(_) => {}
-            Part::End(trailers) => prepare_trailers(trailers),
         }
     }
 
-    /// The same for a response, also an [interim](super::Interim) one.
+    /// Prepares a response, also an [interim](super::Interim) one.
     #[inline]
     pub fn prepare_response(&self, part: &mut Part<Response>) {
         match part {
@@ -87,26 +97,43 @@ impl Forwarding {
         }
     }
 
-    fn prepare_head(&self, request: &mut Request, may_upgrade: bool) {
-        if request.uri().scheme().is_some() || request.version() != Version::HTTP_11 {
+    /// The usual request's map is left as it is, so that the next request can take its fields over.
+    fn encode(&self, request: &mut Request, progress: Progress) -> Result<Outgoing<Request>> {
+        let is_modern = request.version() == Version::HTTP_11;
+        if request.uri().scheme().is_some() || !is_modern {
             self.modernize(request);
         }
         let fields = request.headers_mut();
         let found = Found::among(fields);
-        let upgrade = (found.upgrade && may_upgrade).then(|| asked_upgrade(fields)).flatten();
-        found.remove_from(fields);
-        if let Some(protocols) = upgrade {
-            add_upgrade(fields, protocols);
+        let may_upgrade = found.upgrade && is_modern && progress == Progress::Ended;
+        let upgrade = may_upgrade.then(|| asked_upgrade(fields)).flatten();
+        if found.others {
+            remove_all_hop_by_hop(fields);
         }
-        if found.forwarded {
-            self.append_to_forwarded(fields);
-        }
-        append(fields, X_FORWARDED_FOR, self.address.clone());
-        let scheme = match self.is_tls {
-            true => const { HeaderValue::from_static("https") },
-            false => const { HeaderValue::from_static("http") },
-        };
-        _ = fields.try_insert(X_FORWARDED_PROTO, scheme);
+        let is_upgrade = upgrade.map(|protocols| add_upgrade(fields, protocols)).is_some();
+        let chain = found.forwarded.then(|| self.take_chain(fields));
+        let scheme = if self.is_tls { "https" } else { "http" };
+        let added = [
+            (X_FORWARDED_FOR, chain.as_ref().unwrap_or(&self.address).as_bytes()),
+            (X_FORWARDED_PROTO, scheme.as_bytes()),
+        ];
+        let asking = Asking::of(request, progress)?;
+        let head = scratch::build(|output| {
+            writing::forwarded_head(output, request, is_upgrade, &added, asking.told());
+        });
+        request.recycle_fields();
+        let data = mem::take(request.body_mut());
+        Ok(Outgoing(Content::Forwarded(Forwarded { head, data, asking })))
+    }
+
+    /// Deals with the fields that earlier proxies may have set, and returns the new `X-Forwarded-For`.
+    #[cold]
+    fn take_chain(&self, fields: &mut HeaderMap) -> HeaderValue {
+        self.append_to_forwarded(fields);
+        let chain = appended(fields, X_FORWARDED_FOR, self.address.clone());
+        fields.remove(X_FORWARDED_FOR);
+        fields.remove(X_FORWARDED_PROTO);
+        chain
     }
 
     /// A host in the target overrides the field. With neither, it is the address that the client called.
@@ -126,19 +153,18 @@ impl Forwarding {
         }
     }
 
-    #[cold]
     fn append_to_forwarded(&self, fields: &mut HeaderMap) {
-        // Connection may have named it.
         if fields.contains_key(FORWARDED) {
             let element = match ip_of(&self.client) {
                 Some(IpAddr::V4(ip)) => format!("for={ip}"),
                 Some(IpAddr::V6(ip)) => format!("for=\"[{ip}]\""),
                 None => "for=unknown".to_owned(),
             };
-            if fields.get_all(FORWARDED).iter().any(ends_in_quotes) {
+            // An open quote would swallow what is appended.
+            if fields.get_all(FORWARDED).iter().any(|it| ends_in_quotes(it.as_bytes())) {
                 fields.insert(FORWARDED, HeaderValue::from_static(""));
             }
-            append(fields, FORWARDED, own_value(element));
+            fields.insert(FORWARDED, appended(fields, FORWARDED, own_value(element)));
         }
     }
 }
@@ -152,6 +178,7 @@ struct Found {
     /// It has other hop-by-hop fields, or names some.
     others: bool,
     upgrade: bool,
+    /// It says who else it has passed.
     forwarded: bool,
 }
 
@@ -167,25 +194,24 @@ impl Found {
                 }
                 FORWARDED => found.forwarded = true,
                 UPGRADE => (found.upgrade, found.others) = (true, true),
-                _ => found.others |= is_hop_by_hop(name),
+                _ if is_hop_by_hop(name) => found.others = true,
+                _ => {
+                    found.forwarded |= matches!(name.as_str(), X_FORWARDED_FOR | X_FORWARDED_PROTO)
+                }
             }
         }
         found
-    }
-
-    #[inline]
-    fn remove_from(self, fields: &mut HeaderMap) {
-        if self.others {
-            remove_all_hop_by_hop(fields);
-        } else if self.connection {
-            fields.remove(CONNECTION);
-        }
     }
 }
 
 #[inline]
 fn remove_hop_by_hop(fields: &mut HeaderMap) {
-    Found::among(fields).remove_from(fields);
+    let found = Found::among(fields);
+    if found.others {
+        remove_all_hop_by_hop(fields);
+    } else if found.connection {
+        fields.remove(CONNECTION);
+    }
 }
 
 #[inline]
@@ -213,7 +239,7 @@ fn remove_all_hop_by_hop(fields: &mut HeaderMap) {
 fn prepare_trailers(trailers: &mut HeaderMap) {
     if !trailers.is_empty() {
         remove_hop_by_hop(trailers);
-        for name in [HOST, FORWARDED, X_FORWARDED_FOR, X_FORWARDED_PROTO] {
+        for name in [HOST.as_str(), FORWARDED.as_str(), X_FORWARDED_FOR, X_FORWARDED_PROTO] {
             trailers.remove(name);
         }
     }
@@ -233,31 +259,12 @@ fn add_upgrade(fields: &mut HeaderMap, protocols: HeaderValue) {
     _ = fields.try_insert(UPGRADE, protocols);
 }
 
-/// Leaves one line, since some servers look at only the first or the last.
-#[inline]
-fn append(fields: &mut HeaderMap, name: HeaderName, element: HeaderValue) {
-    match fields.try_entry(name) {
-        Ok(Entry::Vacant(entry)) => _ = entry.try_insert(element),
-        Ok(Entry::Occupied(mut entry)) => {
-            let lines = entry.iter().chain([&element]).filter(|it| !it.is_empty());
-            let list = lines.map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b", "[..]);
-            entry.insert(HeaderValue::from_bytes(&list).unwrap_or(element));
-        }
-        Err(_) => {}
-    }
-}
-
-/// Whether it leaves a quoted string open, which would swallow what is appended.
-fn ends_in_quotes(value: &HeaderValue) -> bool {
-    let (mut bytes, mut is_quoted) = (value.as_bytes().iter(), false);
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => is_quoted = !is_quoted,
-            b'\\' if is_quoted => _ = bytes.next(),
-            _ => {}
-        }
-    }
-    is_quoted
+/// The list `name` with one more element. It is one line, since some servers look at only the first or
+/// the last.
+fn appended(fields: &HeaderMap, name: impl AsHeaderName, element: HeaderValue) -> HeaderValue {
+    let lines = fields.get_all(name).into_iter().chain([&element]).filter(|it| !it.is_empty());
+    let list = lines.map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b", "[..]);
+    HeaderValue::from_bytes(&list).unwrap_or(element)
 }
 
 fn ip_of(client: &Channel) -> Option<IpAddr> {

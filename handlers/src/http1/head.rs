@@ -15,7 +15,7 @@ use super::spare::Recycled;
 use super::{Request, Response};
 
 /// How the end of a body is found.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Framing {
     Sized(u64),
     Chunked,
@@ -43,7 +43,7 @@ impl Facts {
     }
 }
 
-/// A message and its facts, and the length of its head. `None` if that is not all there.
+/// A message and its facts, and the length of what it was made from. `None` if its head is not all there.
 type Parsed<M> = Result<Option<(Box<M>, Facts, usize)>, Refusal>;
 
 /// The kind of message that one side reads.
@@ -114,7 +114,7 @@ fn facts_of_request(request: &Request) -> Result<Facts, Refusal> {
 }
 
 /// What of a request decides how its response is read.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Asked {
     Usual,
     Head,
@@ -140,15 +140,23 @@ impl Asked {
 
 /// Clones share the requests that await a final response, oldest first, each with whether it is the last.
 #[derive(Clone, Default)]
-pub(crate) struct Responses(Rc<RefCell<VecDeque<(Asked, bool)>>>);
+pub(crate) struct Responses {
+    awaited: Rc<RefCell<VecDeque<(Asked, bool)>>>,
+    /// A body up to this length is put in its message, if all of it has come with the head.
+    longest_joined_body: u16,
+}
 
 impl Responses {
+    pub(super) fn joining_short_bodies() -> Self {
+        Self { longest_joined_body: 8 << 10, ..Self::default() }
+    }
+
     pub(crate) fn expect(&self, asked: Asked, is_last: bool) {
-        self.0.borrow_mut().push_back((asked, is_last));
+        self.awaited.borrow_mut().push_back((asked, is_last));
     }
 
     fn facts_of(&self, response: &Response) -> Result<Facts, Refusal> {
-        let (status, mut awaited) = (response.status(), self.0.borrow_mut());
+        let (status, mut awaited) = (response.status(), self.awaited.borrow_mut());
         let &(asked, was_last) =
             awaited.front().ok_or(Refusal::malformed("no request has asked for it"))?;
         let bodiless =
@@ -190,6 +198,13 @@ impl HeadParser for Responses {
         *response.version_mut() = version(parsed.version);
         fields::fill(response.headers_mut(), parsed.headers, &input[..len])?;
         let facts = self.facts_of(&response)?;
+        if let Framing::Sized(body_len @ 1..) = facts.body
+            && body_len <= self.longest_joined_body.into()
+            && let Some(body) = input[len..].get(..body_len as usize)
+        {
+            *response.body_mut() = pooled_copy(body);
+            return Ok(Some((response, Facts { body: Framing::NONE, ..facts }, len + body.len())));
+        }
         Ok(Some((response, facts, len)))
     }
 }

@@ -1,12 +1,12 @@
 //! What the stages pass on, and what they take.
 
 use std::fs::File;
-
 use std::ops::Range;
 use std::sync::Arc;
 
 use http::HeaderMap;
 
+use super::asking::Asking;
 use super::spare::{self, Recycled};
 use crate::Bytes;
 
@@ -19,8 +19,9 @@ pub type Response = http::Response<Bytes>;
 /// A [`Request`] or a [`Response`], or a piece of one.
 ///
 /// A message that arrives without a body is `Whole`. Any other is a `Head`, any number of `Data`, and an
-/// `End`. One that is cut off has no `End`, and an error in its place.
-#[derive(Debug)]
+/// `End`. One that is cut off has no `End`, and an error in its place. A client can ask to get
+/// [short responses whole](super::Http1Client::join_short_bodies).
+#[derive(Clone, Debug)]
 pub enum Part<M> {
     /// A message after which nothing of it follows.
     Whole(M),
@@ -37,13 +38,22 @@ pub enum Part<M> {
 ///
 /// The stage writes `Content-Length` or `Transfer-Encoding` as the message needs. A body that
 /// contradicts its `Content-Length` is an error, and resets the connection if its head has left.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Outgoing<M>(pub(super) Content<M>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Content<M> {
     Part(Part<M>),
     File(Arc<File>, Range<u64>),
+    Forwarded(Forwarded),
+}
+
+/// A request whose head [`Forwarding`](super::Forwarding) has encoded.
+#[derive(Clone, Debug)]
+pub(super) struct Forwarded {
+    pub(super) head: Bytes,
+    pub(super) data: Bytes,
+    pub(super) asking: Asking,
 }
 
 impl<M> Outgoing<M> {
@@ -58,6 +68,7 @@ impl<M> Outgoing<M> {
         match &self.0 {
             Content::Part(Part::Whole(it) | Part::Head(it)) => USUAL_HEAD + body(it).len(),
             Content::Part(Part::Data(bytes)) => bytes.len(),
+            Content::Forwarded(it) => it.head.len() + it.data.len(),
             Content::Part(Part::End(_)) | Content::File(..) => USUAL_HEAD,
         }
     }

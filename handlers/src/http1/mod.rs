@@ -25,6 +25,7 @@
 //! | pass messages on, as a proxy | [`Forwarding`] |
 
 mod aggregator;
+mod asking;
 mod body;
 mod burst;
 mod client;

@@ -25,7 +25,7 @@ pub(super) enum BodyWriter {
     Dropping,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Progress {
     GoesOn,
     Ended,
@@ -78,7 +78,7 @@ impl BodyWriter {
         promise: ChannelPromise,
     ) -> Result<Progress> {
         match content {
-            Content::Part(Part::Whole(_) | Part::Head(_)) => {
+            Content::Part(Part::Whole(_) | Part::Head(_)) | Content::Forwarded(_) => {
                 return Err(misuse("a head was written before the end of the last body"));
             }
             Content::Part(Part::Data(data)) => self.write_data(ctx, |_| {}, data, promise)?,
@@ -196,17 +196,51 @@ fn write_status_line(output: &mut impl Append, status: StatusCode) {
     }
 }
 
+/// The head of a request in HTTP/1.1 that has a `Host`, with only a path as its target. It loses its
+/// `Connection` unless `is_upgrade`, and gains the `added` fields.
+#[inline]
+pub(super) fn forwarded_head(
+    output: &mut PooledBuffer,
+    request: &Request,
+    is_upgrade: bool,
+    added: &[(&str, &[u8])],
+    framing: Option<Framing>,
+) {
+    write_request_line(output, request, false);
+    for (name, value) in request.headers() {
+        match *name {
+            CONTENT_LENGTH | TRANSFER_ENCODING => {}
+            CONNECTION if !is_upgrade => {}
+            _ => write_field(output, name.as_str(), value.as_bytes()),
+        }
+    }
+    added.iter().for_each(|(name, value)| write_field(output, name, value));
+    end_head(output, framing);
+}
+
 /// A request with no `Host` gets its URI's, and then only the path as its target.
 pub(crate) fn request_head(output: &mut PooledBuffer, request: &Request, framing: Option<Framing>) {
-    let (uri, has_host) = (request.uri(), request.headers().contains_key(HOST));
-    // Credentials in a URI are not sent.
-    let authority = uri.authority().and_then(|it| it.as_str().rsplit('@').next()).unwrap_or("");
+    let has_host = request.headers().contains_key(HOST);
+    write_request_line(output, request, has_host);
+    if !has_host
+        && let authority = authority(request)
+        && !authority.is_empty()
+    {
+        write_all(output, ["host: ", authority, "\r\n"]);
+    }
+    write_fields(output, request.headers(), None);
+    end_head(output, framing);
+}
+
+#[inline(always)]
+fn write_request_line(output: &mut PooledBuffer, request: &Request, may_be_absolute: bool) {
+    let uri = request.uri();
     write_all(output, [request.method().as_str(), " "]);
     if request.method() == Method::CONNECT {
-        write_all(output, [authority]);
+        write_all(output, [authority(request)]);
     } else {
-        if let Some(scheme) = uri.scheme_str().filter(|_| has_host) {
-            write_all(output, [scheme, "://", authority]);
+        if may_be_absolute && let Some(scheme) = uri.scheme_str() {
+            write_all(output, [scheme, "://", authority(request)]);
         }
         write_all(output, [if uri.path().is_empty() { "/" } else { uri.path() }]);
         if let Some(query) = uri.query() {
@@ -215,11 +249,11 @@ pub(crate) fn request_head(output: &mut PooledBuffer, request: &Request, framing
     }
     let is_old = request.version() == Version::HTTP_10;
     write_all(output, [if is_old { " HTTP/1.0\r\n" } else { " HTTP/1.1\r\n" }]);
-    if !has_host && !authority.is_empty() {
-        write_all(output, ["host: ", authority, "\r\n"]);
-    }
-    write_fields(output, request.headers(), None);
-    end_head(output, framing);
+}
+
+/// Credentials in a URI are not sent.
+fn authority(request: &Request) -> &str {
+    request.uri().authority().and_then(|it| it.as_str().rsplit('@').next()).unwrap_or("")
 }
 
 /// The fields that frame a body are left out, since those are the stage's to write.
