@@ -172,3 +172,67 @@ fn one_manual_read_gets_past_interim_responses_and_pieces_of_a_body() {
         assert_eq!(bodies(&channel), ["ab"]);
     }
 }
+
+type Relay = EmbeddedChannel<Part<Response>, Outgoing<Request>>;
+
+fn joining(requests: usize) -> Relay {
+    let channel = EmbeddedChannel::new(|it| Http1Client::new().join_short_bodies().add_to(it));
+    (0..requests).for_each(|_| write(&channel, request("GET", "http://a/", &[], "")));
+    channel
+}
+
+/// Each whole response's body in brackets, and each other's in parentheses.
+fn shapes(channel: &Relay) -> String {
+    let shape = |part: Part<Response>| match part {
+        Part::Whole(it) => format!("[{}]", it.body().escape_ascii()),
+        Part::Head(it) => format!("({}", it.body().escape_ascii()),
+        Part::Data(data) => data.escape_ascii().to_string(),
+        Part::End(_) => ")".into(),
+    };
+    std::iter::from_fn(|| channel.read_inbound()).map(shape).collect()
+}
+
+#[test]
+fn a_short_body_is_joined_only_if_all_of_it_has_come() {
+    let first = "HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\nabc";
+    let input = format!("{first}HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\nd");
+    for at in 1..=first.len() {
+        let (channel, missing) = (joining(2), first.len() - at);
+        channel.write_inbound(input[..at].to_owned());
+        let before = shapes(&channel);
+        channel.write_inbound(input[at..].to_owned());
+        let expected = match missing {
+            0 => ["[abc]".to_owned(), "[d]".into()],
+            1..=3 => {
+                [format!("({}", &"abc"[..3 - missing]), format!("{})[d]", &"abc"[3 - missing..])]
+            }
+            _ => [String::new(), "[abc][d]".into()],
+        };
+        assert_eq!([before, shapes(&channel)], expected);
+    }
+    for (len, opening) in [(8192, '['), (8193, '(')] {
+        let (channel, body) = (joining(1), "x".repeat(len));
+        channel.write_inbound(format!("HTTP/1.1 200 OK\r\nContent-Length: {len}\r\n\r\n{body}"));
+        assert!(shapes(&channel).starts_with(&format!("{opening}{body}")));
+    }
+}
+
+#[test]
+fn a_forwarded_request_can_be_written_again() {
+    let client = server();
+    let forwarding = Forwarding::new(client.channel());
+    let fields = [("host", "a"), ("connection", "keep-alive")];
+    let put =
+        forwarding.prepare_request(Part::Whole(request("PUT", "/b?c", &fields, "x"))).unwrap();
+    let expected = "PUT /b?c HTTP/1.1\r\nhost: a\r\nx-forwarded-for: unknown\r\n\
+        x-forwarded-proto: http\r\ncontent-length: 1\r\n\r\nx";
+    for upstream in [joining(0), joining(0)] {
+        write(&upstream, put.clone());
+        assert_eq!(sent(&upstream), expected);
+        upstream.write_inbound("HTTP/1.1 204 No Content\r\n\r\n");
+        assert_eq!(shapes(&upstream), "[]");
+    }
+    let wrong = request("PUT", "/", &[("host", "a"), ("content-length", "2")], "x");
+    let error = forwarding.prepare_request(Part::Whole(wrong)).unwrap_err();
+    assert_error(error, ErrorKind::InvalidInput, "Content-Length");
+}
