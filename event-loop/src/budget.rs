@@ -188,8 +188,6 @@ fn hold_io(event_loop: &EventLoopHandle, passes: usize) {
 impl Holder {
     /// How badly it has stalled, and then its size times the time since its last progress. The product
     /// spares the many that hold a little, while a few that hold much free more.
-    /// How badly it has stalled, and then its size times the time since its last progress. The product
-    /// spares the many that hold a little, while a few that hold much free more.
     fn waste(&self, now: Instant, average: usize) -> (usize, u128) {
         // A crowd may all have an excuse, but cannot all be well below their average.
         let is_small = self.bytes <= average / 2;
