@@ -122,8 +122,6 @@ impl Host {
 
     /// Cuts its power. No more of its code runs, not even a destructor, and its futures never end.
     /// Its peers are not told: they meet silence, and after a restart a reset.
-    /// Cuts its power. No more of its code runs, not even a destructor, and its futures never end.
-    /// Its peers are not told: they meet silence, and after a restart a reset.
     pub fn crash(&self) {
         if self.living_process().is_ok() {
             self.record("crashes");
@@ -149,7 +147,6 @@ impl Host {
         }
     }
 
-    /// Stops its loops, as `SIGSTOP` would. Its kernel goes on accepting connections and bytes.
     /// Stops its loops, as `SIGSTOP` would. Its kernel goes on accepting connections and bytes.
     pub fn pause(&self) {
         if self.is_running() {
