@@ -24,10 +24,17 @@ pub(super) struct ReadBuffers {
     frames: usize,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-struct Span {
+/// Where a buffer lies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Span {
     end: usize,
     len: usize,
+}
+
+impl Span {
+    pub(super) fn len(self) -> usize {
+        self.len
+    }
 }
 
 #[derive(Debug)]
@@ -61,6 +68,11 @@ impl ReadBuffers {
 
     pub(super) fn frames(&self) -> usize {
         self.frames
+    }
+
+    /// The buffer that is being read into.
+    pub(super) fn current(&self) -> Span {
+        self.current
     }
 
     /// Comes before each read, and returns the runs that have turned out to be gone. A new buffer

@@ -16,6 +16,7 @@ const END_STREAM: u8 = 1;
 const ACK: u8 = 1;
 const END_HEADERS: u8 = 4;
 const PADDED: u8 = 8;
+const PRIORITY: u8 = 0x20;
 
 /// Tracks the frames of one direction. It leaves validating them to hyper.
 #[derive(Debug, Default)]
@@ -132,6 +133,14 @@ impl Header {
 
     pub(super) fn is_padded(self) -> bool {
         self.has(PADDED)
+    }
+
+    pub(super) fn has_priority(self) -> bool {
+        self.has(PRIORITY)
+    }
+
+    pub(super) fn has_fields(self) -> bool {
+        matches!(self.kind(), HEADERS | CONTINUATION)
     }
 
     /// A malformed one does not count.

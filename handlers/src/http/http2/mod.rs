@@ -2,6 +2,8 @@
 
 mod buffers;
 mod frames;
+mod hpack;
+mod table;
 mod unread;
 
 use std::io::{self, IoSlice};
@@ -14,6 +16,8 @@ use nioxide_channel::ByteStream;
 
 pub(super) use self::frames::{Frames, PREFACE};
 use self::frames::{Header, Token};
+use self::hpack::Block;
+use self::table::Table;
 pub(super) use self::unread::Side;
 use self::unread::UnreadBodies;
 
@@ -40,6 +44,8 @@ pub(super) struct Wire {
     increment: u32,
     unanswered_pings: u32,
     unread: UnreadBodies,
+    block: Block,
+    table: Table,
 }
 
 impl Wire {
@@ -60,6 +66,8 @@ impl Wire {
             increment,
             unanswered_pings,
             unread,
+            block: Block::default(),
+            table: Table::default(),
         }
     }
 
@@ -68,7 +76,8 @@ impl Wire {
         // h2 decodes each whole frame of a block of header fields as it comes.
         let is_mid_block = self.header.is_continued()
             || self.header.is_continuation() && self.input.is_mid_payload();
-        self.unread.bytes().saturating_add(usize::from(is_mid_block) * unread::DECODED_BLOCK)
+        let fields = self.table.bytes() + usize::from(is_mid_block) * unread::DECODED_BLOCK;
+        self.unread.bytes().saturating_add(fields)
     }
 
     /// At least as many as are open.
@@ -141,10 +150,15 @@ impl Wire {
                     buffer.put_slice(payload);
                     if self.header.kind() == frames::DATA {
                         self.note_data(payload);
+                    } else if self.header.has_fields() {
+                        self.note_fields(payload);
                     }
                 }
                 Some(Token::Header(header)) => {
                     self.unread.note_received(header);
+                    if header.has_fields() {
+                        self.block.begin_frame(header);
+                    }
                     (self.header, self.header_due) = (self.screen(header), Header::LEN);
                     self.put_header(buffer);
                     let frames = if header.kind() == frames::HEADERS { FRAMES_PER_HEAD } else { 1 };
@@ -165,6 +179,17 @@ impl Wire {
         }
         if !self.input.is_mid_payload() {
             self.unread.note_data(self.header, self.padding);
+        }
+    }
+
+    fn note_fields(&mut self, mut payload: &[u8]) {
+        while let Some(field) = self.block.next_literal(self.header, &mut payload) {
+            self.table.note_literal(field);
+        }
+        if !self.input.is_mid_payload() {
+            // h2 joins a continuation to what is left of the earlier frames, in a buffer that doubles.
+            let copied = if self.header.is_continuation() { 2 * self.block.len() } else { 0 };
+            self.table.end_frame(self.unread.current_buffer(), copied);
         }
     }
 

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use hyper::rt::ReadBufCursor;
 
-use super::buffers::{BufferId, ReadBuffers};
+use super::buffers::{BufferId, ReadBuffers, Span};
 use super::frames::{HEADERS, Header, RST_STREAM};
 
 /// About the most memory of a block of header fields, which is far more than its compressed size.
@@ -82,6 +82,10 @@ impl UnreadBodies {
         let slots = self.most_frames.saturating_sub(USUAL_SLOTS) * SLOT;
         let streams = self.streams.len() * ENTRY + self.trailers * DECODED_BLOCK;
         self.buffers.bytes().saturating_sub(self.maybe_read) + slots + streams
+    }
+
+    pub(super) fn current_buffer(&self) -> Span {
+        self.buffers.current()
     }
 
     /// Comes before each read into `room`, when h2 has `carried` bytes of an unfinished frame.

@@ -17,6 +17,7 @@ use crate::support::PATIENCE;
 
 nioxide_test_support::on_each_backend!(
     what_hyper_holds_for_a_rough_client_is_counted,
+    paths_count_only_while_the_table_keeps_them_far_apart,
     uploads_stop_counting_when_their_streams_close,
     small_frames_that_are_read_count_nothing_of_what_came_between_them,
     a_long_stream_of_short_messages_counts_only_if_it_is_not_read,
@@ -125,6 +126,41 @@ fn long_authorities() -> Vec<u8> {
     streams(200).flat_map(|it| frame(HEADERS, 0x05, it, &fields)).collect()
 }
 
+/// A hundred requests, each of whose paths enters the HPACK table with `indexing`, behind `before`.
+fn indexed_paths(
+    before: &[u8],
+    indexing: &[u8],
+    path: &[u8],
+) -> impl Iterator<Item = Vec<u8>> + use<> {
+    let fields = [b"\x82\x86", before, indexing, path].concat();
+    streams(100).map(move |it| frame(HEADERS, 0x05, it, &fields))
+}
+
+const ROOT: &[u8] = b"\x01/";
+const ROOT_IN_HUFFMAN_CODE: &[u8] = b"\x81\x63";
+
+/// An authority of 255 + `128 * extra` bytes of Huffman code, which enters no table.
+fn coded_authority(extra: u8) -> Vec<u8> {
+    // Five bytes stand for eight zeros.
+    let len = (255 + 128 * usize::from(extra)) / 5 * 5 - 127;
+    [&[0x01, 0xff, len as u8 | 0x80, (len >> 7) as u8][..], &vec![0; len + 127]].concat()
+}
+
+/// Each path has the name of the one before, and its frame has padding and a priority.
+fn paths_named_by_the_table() -> Vec<u8> {
+    let first = frame(HEADERS, 0x05, 1, b"\x82\x86\x40\x05:path\x01/");
+    let later = b"\x02\0\0\0\0\0\x82\x86\x7e\x01/\0\0";
+    far_apart(
+        [first].into_iter().chain(streams(100).skip(1).map(|it| frame(HEADERS, 0x2d, it, later))),
+    )
+}
+
+/// The fields of a stream that depends on itself would empty the table, if h2 decoded them.
+fn paths_and_an_unread_block() -> Vec<u8> {
+    let fields = [&[0, 0, 3, 233, 0][..], &b"\x7a\x01x".repeat(200)].concat();
+    [far_apart(indexed_paths(b"", b"\x44", ROOT)), frame(HEADERS, 0x25, 1001, &fields)].concat()
+}
+
 fn sparse_upload(path: &str) -> Vec<u8> {
     [post2(1, path, 0), sparse_frames()].concat()
 }
@@ -141,6 +177,7 @@ fn what_hyper_holds_for_a_rough_client_is_counted(backend: Backend) {
     let fields = [&[0x82, 0x86, 0x84][..], &[0x90; 1000]].concat();
     let heads = streams(200).flat_map(|it| frame(HEADERS, 0x05, it, &fields));
     let promise = [&[0, 0, 0, 2][..], &fields].concat();
+    let coded_paths = indexed_paths(&coded_authority(30), b"\x44", ROOT_IN_HUFFMAN_CODE);
     for (kind, bytes, least) in [
         ("downloads", unread_downloads(), 200 * 16 * KIB),
         ("uploads", uploads.collect(), 20 * STREAM_WINDOW),
@@ -157,6 +194,10 @@ fn what_hyper_holds_for_a_rough_client_is_counted(backend: Backend) {
         ("an upload after an even stream", upload_after_even_stream(), STREAM_WINDOW),
         ("heads far apart", far_apart(streams(200).map(|it| get2(it, "/never"))), 200 * KIB),
         ("long authorities", long_authorities(), 200 * 8 * KIB),
+        ("indexed paths far apart", far_apart(indexed_paths(b"", b"\x44", ROOT)), 90 * 8 * KIB),
+        ("paths named by the table", paths_named_by_the_table(), 90 * 8 * KIB),
+        ("paths and an unread block", paths_and_an_unread_block(), 90 * 8 * KIB),
+        ("coded paths far apart", coded_paths.flatten().collect(), 90 * 8 * KIB),
         ("part of a head", frame(HEADERS, 0, 1, &fields), 64 * KIB),
         ("part of a promise", frame(PUSH_PROMISE, 0, 1, &promise), 64 * KIB),
         ("HTTP/1", format!("GET / HTTP/1.1\r\nx: {}", "x".repeat(300 * KIB)).into(), 300 * KIB),
@@ -176,6 +217,28 @@ fn what_hyper_holds_for_a_rough_client_is_counted(backend: Backend) {
         };
         assert!(comes_true(|| is_fair(each())), "{kind}: {:?}", each());
     }
+}
+
+fn paths_count_only_while_the_table_keeps_them_far_apart(backend: Backend) {
+    let site = Site::serving(backend, 512 * MIB, async |_| Ok(Response::new(String::new())));
+    let comes_to = |bytes: Vec<u8>, range: std::ops::Range<usize>| {
+        let client = site.send(&[]);
+        client.set_nodelay(true).unwrap();
+        // Pieces of a prime length end in every part of a field.
+        let (front, back) = bytes.split_at(bytes.len().min(1000));
+        front.chunks(7).chain([back]).for_each(|piece| site.send_on(&client, piece));
+        assert!(comes_true(|| range.contains(&counted(&site.group))), "{}", counted(&site.group));
+        client
+    };
+    let unindexed = far_apart(indexed_paths(b"", b"\x04", ROOT));
+    let _unindexed = comes_to(unindexed, 0..1);
+    let _close = comes_to(indexed_paths(b"", b"\x44", ROOT).flatten().collect(), 0..1);
+    let _coded = comes_to(far_apart(indexed_paths(b"", b"\x44", ROOT_IN_HUFFMAN_CODE)), 0..1);
+
+    let client = comes_to(far_apart(indexed_paths(b"", b"\x44", ROOT)), 700 * KIB..2 * MIB);
+    let others = [&b"\x82\x86\x84"[..], &b"\x7a\x01x".repeat(200)].concat();
+    site.send_on(&client, &frame(HEADERS, 0x05, 1001, &others));
+    assert!(comes_true(|| counted(&site.group) == 0), "{}", counted(&site.group));
 }
 
 fn uploads_stop_counting_when_their_streams_close(backend: Backend) {
