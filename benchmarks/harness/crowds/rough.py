@@ -105,9 +105,18 @@ def _h2(stream_window: int, *frames: bytes) -> bytes:
 
 
 _STREAMS = _h2(1 << 30, *(_h2_request(stream, _GET, b"/stream") for stream in range(1, 400, 2)))
-_ONE_BYTE_AND_FILLER = _h2_frame(_DATA, 0, 1, b"x") + _h2_frame(_UNKNOWN, 0, 0, bytes(8 * KIB))
+_FILLER = _h2_frame(_UNKNOWN, 0, 0, bytes(8 * KIB))
+_ONE_BYTE_AND_FILLER = _h2_frame(_DATA, 0, 1, b"x") + _FILLER
 _SPARSE_UPLOAD = _h2(0, _h2_request(1, _POST, b"/echo"), _ONE_BYTE_AND_FILLER * 128)
 _UNREAD_UPLOAD = _h2(0, _h2_request(1, _POST, b"/never"), _ONE_BYTE_AND_FILLER * 128)
+# The path `/` as a literal that enters the HPACK table.
+_INDEXED_PATHS = _h2(
+    0,
+    *(
+        _h2_frame(_HEADERS, _END_HEADERS | _END_STREAM, stream, _GET + b"\x86\x44\x01/") + _FILLER
+        for stream in range(1, 200, 2)
+    ),
+)
 
 KINDS = {
     "half-frame": Kind("frames", _sends(frame(bytes(2 * MIB))[:MIB])),
@@ -117,6 +126,7 @@ KINDS = {
     "h2-streams": Kind("http", _exchanges(_STREAMS, 1)),
     "h2-sparse-upload": Kind("http", _sends(_SPARSE_UPLOAD)),
     "h2-unread-upload": Kind("http", _sends(_UNREAD_UPLOAD)),
+    "h2-indexed-paths": Kind("http", _sends(_INDEXED_PATHS)),
     "idle-upload": Kind("http", _exchanges(upload(bytes(MIB)), MIB), 64 * KIB),
     "stalled-relay": Kind("relay", _sends(bytes(176 * KIB))),
     "unread-file": Kind("files", _sends(b"%d\n" % (16 * MIB))),
