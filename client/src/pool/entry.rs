@@ -248,7 +248,7 @@ impl<C: Poolable> Entry<C> {
         }
         if let Some(reason) = self.channel.close_reason() {
             let reason = reason.to_string();
-            log_in!("pool", DEBUG, on = self.channel, reason, "a pooled connection has closed");
+            log_in!("client", DEBUG, on = self.channel, reason, "a pooled connection has closed");
         }
         let _connection = self.connection.take();
         self.shelf.remove(self);

@@ -186,7 +186,11 @@ impl<C: Poolable> Shared<C> {
     fn drain(self: &Arc<Self>, deadline: Option<(Arc<Tally>, Duration)>) {
         self.is_draining.store(true, Relaxed);
         let loops = self.members.iter().map(|member| &member.event_loop);
-        for event_loop in loops.filter(|it| it.state() != ExecutorState::NotStarted) {
+        // While there are handles, a loop may be starting for a caller that has not seen the flag. After
+        // the last one, a loop that has not started need not.
+        let may_have_work =
+            |it: &&EventLoopHandle| deadline.is_some() || it.state() != ExecutorState::NotStarted;
+        for event_loop in loops.filter(may_have_work) {
             let (shared, deadline) = (Arc::clone(self), deadline.clone());
             // A loop that refuses has shut down, and closed its channels.
             _ = event_loop.as_executor().force_execute(move || {

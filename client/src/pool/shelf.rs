@@ -274,7 +274,7 @@ impl<C: Poolable> Shelf<C> {
             return;
         }
         let (remote, error) = (self.key.to_string(), error.to_string());
-        log_in!("pool", DEBUG, remote, error, "a connect that nobody waits for has failed");
+        log_in!("client", DEBUG, remote, error, "a connect that nobody waits for has failed");
     }
 }
 
