@@ -93,6 +93,9 @@ impl FromStr for Endpoint {
             );
         }
         let (host, port) = text.rsplit_once(':').ok_or_else(|| invalid(text, "it has no port"))?;
+        if text.contains('/') {
+            return Err(invalid(text, "expected HOST:PORT, with no scheme or path"));
+        }
         let port = port.parse().map_err(|_| invalid(text, "its port is not from 0 to 65535"))?;
         if host.contains(':') {
             return Err(invalid(text, "expected HOST:PORT, or [IPV6]:PORT"));

@@ -16,7 +16,7 @@ use nioxide_bootstrap::prelude::*;
 use nioxide_client::dns::{DnsConfig, DnsResolver};
 use nioxide_client::{Balancer, LocalLease, LocalPool, Pool, PoolKey, Route};
 use nioxide_client::{Upstream, UpstreamEvent};
-use nioxide_examples::{CertificateArgs, ServerArgs, client_config, parse_args, seconds};
+use nioxide_examples::{CertificateArgs, ServerArgs, client_config, parse_args, time_limit};
 use nioxide_handlers::http1::http::{Method, StatusCode};
 use nioxide_handlers::http1::{Forwarding, Http1Client, Http1Server, Interim, upgrade};
 use nioxide_handlers::http1::{Outgoing, Part, Request, Response};
@@ -36,7 +36,7 @@ struct Args {
     #[arg(long, value_name = "PEM")]
     upstream_ca: Option<PathBuf>,
     /// How long an upstream may be silent; a connect gets 5 s of that at most
-    #[arg(long, value_name = "SECS", default_value = "60", value_parser = seconds)]
+    #[arg(long, value_name = "SECS", default_value = "60", value_parser = time_limit)]
     upstream_timeout: Duration,
     /// The name server to ask, in place of the system's resolver
     #[arg(long, value_name = "ADDR")]
@@ -240,17 +240,19 @@ fn refuse(ctx: &mut Context, status: StatusCode) -> Result<()> {
 }
 
 fn upstreams(args: &Args) -> Result<Balancer> {
-    let needs_tls = args.upstream.iter().any(|it| it.starts_with("https://"));
-    let tls =
-        needs_tls.then(|| client_config(args.upstream_ca.as_deref())).transpose()?.map(Arc::new);
-    let key = |url: &String| match (url.strip_prefix("https://"), &tls) {
+    let (roots, urls) = (args.upstream_ca.as_deref(), &args.upstream);
+    let needs_tls = roots.is_some() || urls.iter().any(|it| it.starts_with("https://"));
+    let tls = needs_tls.then(|| client_config(roots)).transpose()?.map(Arc::new);
+    let key = |url: &str| match (url.strip_prefix("https://"), &tls) {
         (Some(rest), Some(tls)) => {
             let endpoint: Endpoint = rest.parse()?;
-            PoolKey::with_tls(&endpoint, Arc::clone(tls), &endpoint.host().unwrap_or_default())
+            let name = endpoint.host().ok_or(Error::other("an https upstream needs a host"))?;
+            PoolKey::with_tls(&endpoint, Arc::clone(tls), &name)
         }
         _ => PoolKey::new(url.trim_start_matches("http://")),
     };
-    Balancer::new(args.upstream.iter().map(key).collect::<Result<Vec<_>>>()?, REST)
+    let keys = urls.iter().map(|url| key(url.trim_end_matches('/')));
+    Balancer::new(keys.collect::<Result<Vec<_>>>()?, REST)
 }
 
 fn main() -> ExitCode {

@@ -114,6 +114,11 @@ pub fn seconds(text: &str) -> Result<Duration> {
     Duration::try_from_secs_f64(text.parse().map_err(Error::other)?).map_err(Error::other)
 }
 
+/// [`seconds`] for a timeout, which cannot be zero.
+pub fn time_limit(text: &str) -> Result<Duration> {
+    Some(seconds(text)?).filter(|it| !it.is_zero()).ok_or(Error::other("it must be above zero"))
+}
+
 /// Sends the log to standard error, filtered by `RUST_LOG`.
 pub fn log_to_stderr() {
     let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());

@@ -92,7 +92,8 @@ impl HttpClient {
         match Request::get(url).body(String::new()) {
             Ok(request) => self.request(request),
             Err(cause) => {
-                let error = Error::with_source(ErrorKind::InvalidInput, "invalid URL", cause);
+                let message = "invalid URL; expected one like https://host/path";
+                let error = Error::with_source(ErrorKind::InvalidInput, message, cause);
                 Box::pin(async { Err(HttpError::unsent(error)) })
             }
         }

@@ -37,7 +37,8 @@ pub enum UpstreamEvent<In> {
 
 impl<In: 'static, Out: 'static> Upstream<In, Out> {
     /// Writes its events to `recipient`, which must be on the same loop, until the lease ends. They
-    /// are not flushed. If `recipient` refuses one, the connection is aborted.
+    /// are not flushed. If `recipient` refuses one, as after a failed send, the connection is aborted.
+    /// So is the recipient's unless that is closing, since its handler would wait for events in vain.
     ///
     /// It fails if the connection has ended already.
     #[inline]
@@ -177,7 +178,7 @@ impl<In: 'static, Out: 'static> UpstreamHandler<In, Out> {
             Some(recipient) => match recipient.write_local(event) {
                 Ok(()) if recipient.channel().is_writable() => Ok(()),
                 Ok(()) => self.wait_for_recipient(ctx),
-                Err(refused) => Err(refused.into()),
+                Err(refused) => Err(abandon(recipient.channel(), refused.into())),
             },
             None if matches!(event, UpstreamEvent::Read(_)) => Err(stray_input()),
             None => Ok(()),
@@ -208,9 +209,10 @@ impl<In: 'static, Out: 'static> UpstreamHandler<In, Out> {
         }
         let last = mem::replace(&mut *target, Target::Ended(error.clone()));
         drop(target);
-        if let Target::Recipient(recipient) = last {
-            // One that refuses has closed, and needs no telling.
-            _ = recipient.write_local(UpstreamEvent::Closed(error));
+        if let Target::Recipient(recipient) = last
+            && let Err(refused) = recipient.write_local(UpstreamEvent::Closed(error))
+        {
+            abandon(recipient.channel(), refused.into());
         }
     }
 }
@@ -272,6 +274,15 @@ impl<In, Out> fmt::Debug for UpstreamHandler<In, Out> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("UpstreamHandler").finish_non_exhaustive()
     }
+}
+
+/// Ends a recipient that has refused an event, and returns the `refusal`.
+#[cold]
+fn abandon(recipient: &Channel, refusal: Error) -> Error {
+    if recipient.close_reason().is_none() {
+        recipient.abort_with(refusal.clone());
+    }
+    refusal
 }
 
 /// Why a connection is of no more use.

@@ -113,7 +113,14 @@ impl Write for HyperIo {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let len = ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, slices))?;
+        let len = match ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, slices)) {
+            // h2 would end every stream, and drop the responses that it has yet to read. It meets the
+            // failure behind those.
+            Err(_) if matches!(self.role, Role::Http2Client(..)) => {
+                slices.iter().map(|it| it.len()).sum()
+            }
+            outcome => outcome?,
+        };
         match &mut self.role {
             Role::Plain => {}
             Role::Server(driven) => driven.note_write(slices, len),

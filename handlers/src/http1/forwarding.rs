@@ -24,8 +24,8 @@ const X_FORWARDED_PROTO: &str = "x-forwarded-proto";
 /// Prepares one client's requests for an upstream server, and their responses for the client.
 ///
 /// Both lose their hop-by-hop fields: `Connection` and those that it names, `Keep-Alive`, `TE`,
-/// `Transfer-Encoding`, `Upgrade` and the three that begin with `Proxy-`. An upgrade is asked for and
-/// granted anew, unless it is to `h2c`, whose later requests would pass unseen.
+/// `Transfer-Encoding`, `Upgrade` and the three that begin with `Proxy-`. An upgrade is asked for,
+/// demanded and granted anew, but none is asked for to `h2c`, whose later requests would pass unseen.
 ///
 /// ```
 /// use nioxide_handlers::channel::EmbeddedChannel;
@@ -85,8 +85,12 @@ impl Forwarding {
     pub fn prepare_response(&self, part: &mut Part<Response>) {
         match part {
             Part::Whole(response) | Part::Head(response) => {
-                let switches = response.status() == StatusCode::SWITCHING_PROTOCOLS;
-                let upgrade = switches.then(|| response.headers().get(UPGRADE).cloned()).flatten();
+                let upgrade = match response.status() {
+                    StatusCode::SWITCHING_PROTOCOLS | StatusCode::UPGRADE_REQUIRED => {
+                        response.headers().get(UPGRADE).cloned()
+                    }
+                    _ => None,
+                };
                 remove_hop_by_hop(response.headers_mut());
                 if let Some(protocol) = upgrade {
                     add_upgrade(response.headers_mut(), protocol);

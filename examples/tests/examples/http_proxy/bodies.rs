@@ -167,6 +167,33 @@ fn a_client_that_leaves_cancels_the_upstreams_work() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_client_that_leaves_with_requests_in_line_is_let_go() {
+    use std::{collections::HashSet, fs, io::BufRead};
+
+    Scene::on_each_backend(|Scene { proxy, mut upstream, client: _client, .. }| {
+        let files = || -> HashSet<_> {
+            let links = fs::read_dir(format!("/proc/{}/fd", proxy.process.0.id())).unwrap();
+            links.filter_map(|it| fs::read_link(it.unwrap().path()).ok()).collect()
+        };
+        let (before, mut leaver) = (files(), Peer::of(&proxy));
+        leaver.send(&GET.repeat(8));
+        upstream.head();
+        let its_socket = &files() - &before;
+        assert_eq!(its_socket.len(), 1);
+        socket2::SockRef::from(leaver.socket()).set_linger(Some(Duration::ZERO)).unwrap();
+        drop(leaver);
+        thread::spawn(move || {
+            upstream.send(OK);
+            while upstream.0.fill_buf().is_ok_and(|it| !it.is_empty()) {
+                upstream.answer(OK);
+            }
+        });
+        nioxide_test_support::eventually(|| files().is_disjoint(&its_socket));
+    });
+}
+
 #[test]
 fn a_client_that_leaves_stops_an_endless_download() {
     Scene::on_each_backend(|Scene { proxy: _proxy, mut client, mut upstream, .. }| {

@@ -39,6 +39,18 @@ fn hop_by_hop_fields_are_dropped_both_ways() {
 }
 
 #[test]
+fn a_demand_for_an_upgrade_keeps_its_protocol() {
+    Scene::on_each_backend(|Scene { proxy: _proxy, mut client, mut upstream, .. }| {
+        client.send(GET);
+        upstream.answer("HTTP/1.1 426 No\r\nUpgrade: websocket\r\nContent-Length: 0\r\n\r\n");
+        assert_eq!(
+            client.head()[1..],
+            ["connection: upgrade", "content-length: 0", "upgrade: websocket"]
+        );
+    });
+}
+
+#[test]
 fn the_upstream_hears_who_the_client_was() {
     Scene::on_each_backend(|Scene { proxy: _proxy, mut client, mut upstream, .. }| {
         let mut pass = |fields: &str| {
@@ -113,7 +125,7 @@ fn responses_without_a_body_keep_the_connection_in_step() {
 #[test]
 fn pipelined_requests_are_answered_in_order() {
     let origin = Server::start("plaintext_server", &["127.0.0.1:0", "--threads=1"]);
-    let upstream = format!("--upstream=http://{}", origin.address);
+    let upstream = format!("--upstream=http://{}/", origin.address);
     let proxy = Server::start("http_proxy", &["127.0.0.1:0", "--threads=2", &upstream]);
     let mut client = Peer::of(&proxy);
     let post = |n| format!("POST /echo HTTP/1.1\r\nHost: site\r\nContent-Length: 3\r\n\r\n{n:03}");
@@ -245,12 +257,14 @@ fn it_asks_the_name_server_that_it_is_given() {
 
 #[test]
 fn a_bad_flag_is_named() {
-    let cases: [(&[&str], &str); 5] = [
+    let cases: [(&[&str], &str); 7] = [
         (&[], "--upstream"),
         (&["--upstream=https://localhost:1", "--upstream-ca=missing.pem"], "missing.pem"),
         (&["--upstream=localhost"], "no port"),
         (&["--upstream=localhost:1", "--dns=nowhere"], "--dns"),
-        (&["--upstream=localhost:1", "--upstream-timeout=0"], "above zero"),
+        (&["--upstream=localhost:1", "--upstream-timeout=0"], "--upstream-timeout"),
+        (&["--upstream=localhost:1", "--upstream-ca=missing.pem"], "missing.pem"),
+        (&["--upstream=http://localhost:1/api"], "no scheme or path"),
     ];
     for (flags, cause) in cases {
         let finished = run(example("http_proxy").arg("127.0.0.1:0").args(flags));

@@ -4,19 +4,22 @@ use std::future::poll_fn;
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::pin::Pin;
+use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
 use nioxide_bootstrap::prelude::*;
-use nioxide_handlers::http::handshake_http1;
 use nioxide_handlers::http::hyper::rt::Write as _;
 use nioxide_handlers::http::hyper::{self, Request, StatusCode};
+use nioxide_handlers::http::{handshake_http1, handshake_http2};
 
-use super::Body;
+use super::bounds::{SETTINGS, length_of};
 use super::failing::Reply;
+use super::{Body, DATA, HEADERS, HTTP2_OPENING, PING, frame};
 use crate::support::PATIENCE;
 
 nioxide_test_support::on_each_backend!(
     an_upload_sees_an_early_refusal,
+    an_http2_response_that_came_before_a_reset_is_whole_though_a_write_fails,
     an_upload_that_fails_is_a_reset_and_a_whole_one_is_not,
     a_declined_upgrade_leaves_a_failed_upload_a_reset,
     an_upgraded_connection_ends_cleanly_whatever_it_carries,
@@ -59,6 +62,36 @@ fn an_upload_sees_an_early_refusal(backend: Backend) {
         assert_eq!(upload(&group, address, "x".repeat(16 << 20)).unwrap(), 413);
         server.join().unwrap();
     }
+}
+
+fn an_http2_response_that_came_before_a_reset_is_whole_though_a_write_fails(backend: Backend) {
+    const FRAMES: usize = 400;
+    let group = IoEventLoopGroup::new(backend, 1).unwrap();
+    let event_loop = group.next().clone();
+    let (address, server) = serve_once(move |mut socket| {
+        let mut header = [0; 9];
+        socket.read_exact(&mut vec![0; HTTP2_OPENING.len() - header.len()]).unwrap();
+        while header[3] != HEADERS {
+            socket.read_exact(&mut vec![0; header[2].into()]).unwrap();
+            socket.read_exact(&mut header).unwrap();
+        }
+        // The loop waits until the reset has come, which the unread fields make of this close.
+        let (_is_sending, sent) = mpsc::channel::<()>();
+        event_loop.execute(move || _ = sent.recv()).unwrap();
+        let piece = [frame(PING, 0, 0, &[0; 8]), frame(DATA, 0, 1, &[b'x'; 100])].concat();
+        let head = [frame(SETTINGS, 0, 0, b""), frame(HEADERS, 0x04, 1, b"\x88")].concat();
+        socket.set_nodelay(true).unwrap();
+        socket.write_all(&[head, piece.repeat(FRAMES), frame(DATA, 1, 1, b"")].concat()).unwrap();
+        drop(socket);
+    });
+    let connecting = Bootstrap::new(&group).connect_bytes(address, |pipeline| pipeline);
+    let length = group.spawn(async {
+        let mut sender = handshake_http2(connecting.await.unwrap()).await.unwrap();
+        let request = Request::get("http://test/").body(String::new()).unwrap();
+        length_of(sender.send_request(request).await.unwrap().into_body()).await
+    });
+    assert_eq!(length.wait_timeout(PATIENCE).unwrap(), 100 * FRAMES);
+    server.join().unwrap();
 }
 
 fn an_upload_that_fails_is_a_reset_and_a_whole_one_is_not(backend: Backend) {
