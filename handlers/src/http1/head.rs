@@ -35,6 +35,8 @@ pub(crate) struct Facts {
     /// Another protocol follows this response, or may follow this request.
     pub(super) switches: bool,
     pub(super) expects_continue: bool,
+    /// Of a request.
+    pub(super) head_len: u32,
 }
 
 impl Facts {
@@ -78,13 +80,13 @@ impl HeadParser for Requests {
         }
         *request.version_mut() = version(parsed.version);
         fields::fill(request.headers_mut(), parsed.headers, &input[..len])?;
-        let facts = facts_of_request(&request)?;
+        let facts = facts_of_request(&request, len)?;
         Ok(Some((request, facts, len)))
     }
 }
 
 #[inline]
-fn facts_of_request(request: &Request) -> Result<Facts, Refusal> {
+fn facts_of_request(request: &Request, head_len: usize) -> Result<Facts, Refusal> {
     let (announced, uri) = (Announced::by(request.headers())?, request.uri());
     let (is_old, is_connect) =
         (request.version() == Version::HTTP_10, request.method() == Method::CONNECT);
@@ -106,6 +108,7 @@ fn facts_of_request(request: &Request) -> Result<Facts, Refusal> {
         return Err(Refusal { status: StatusCode::EXPECTATION_FAILED, why });
     }
     Ok(Facts {
+        head_len: head_len as u32,
         body,
         is_last: is_last(&announced, request.version()),
         switches: is_connect || announced.asks_for_upgrade() && !is_old && body == Framing::NONE,
@@ -159,8 +162,13 @@ impl Responses {
         let (status, mut awaited) = (response.status(), self.awaited.borrow_mut());
         let &(asked, was_last) =
             awaited.front().ok_or(Refusal::malformed("no request has asked for it"))?;
-        let bodiless =
-            Facts { body: Framing::NONE, is_last: false, switches: false, expects_continue: false };
+        let bodiless = Facts {
+            body: Framing::NONE,
+            is_last: false,
+            switches: false,
+            expects_continue: false,
+            head_len: 0,
+        };
         let switches = match asked {
             Asked::Upgrade if status == StatusCode::SWITCHING_PROTOCOLS => true,
             _ if status == StatusCode::SWITCHING_PROTOCOLS => {

@@ -6,10 +6,10 @@ pub(in crate::http) const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 pub(super) const DATA: u8 = 0;
 pub(super) const HEADERS: u8 = 1;
 pub(super) const RST_STREAM: u8 = 3;
-const PUSH_PROMISE: u8 = 5;
+pub(super) const PUSH_PROMISE: u8 = 5;
 pub(super) const PING: u8 = 6;
 pub(super) const WINDOW_UPDATE: u8 = 8;
-const CONTINUATION: u8 = 9;
+pub(super) const CONTINUATION: u8 = 9;
 const UNKNOWN: u8 = 0xff;
 
 const END_STREAM: u8 = 1;
@@ -150,6 +150,12 @@ impl Header {
 
     pub(super) fn of_unknown_kind(mut self) -> Self {
         self.0[3] = UNKNOWN;
+        self
+    }
+
+    /// h2 ends the connection for a PUSH_PROMISE or a CONTINUATION that has no stream.
+    pub(super) fn without_stream(mut self) -> Self {
+        self.0[5..].fill(0);
         self
     }
 

@@ -157,6 +157,9 @@ impl Wire {
                 Some(Token::Header(header)) => {
                     self.unread.note_received(header);
                     if header.has_fields() {
+                        if header.is_continuation() {
+                            self.table.begin_continuation(self.block.len());
+                        }
                         self.block.begin_frame(header);
                     }
                     (self.header, self.header_due) = (self.screen(header), Header::LEN);
@@ -187,9 +190,11 @@ impl Wire {
             self.table.note_literal(field);
         }
         if !self.input.is_mid_payload() {
-            // h2 joins a continuation to what is left of the earlier frames, in a buffer that doubles.
-            let copied = if self.header.is_continuation() { 2 * self.block.len() } else { 0 };
-            self.table.end_frame(self.unread.current_buffer(), copied);
+            let buffer = self.unread.current_buffer();
+            match self.header.is_continuation() {
+                true => self.table.end_continuation(buffer, self.block.len()),
+                false => self.table.end_frame(buffer, 0),
+            }
         }
     }
 
@@ -210,12 +215,20 @@ impl Wire {
 
     /// h2 ignores the acknowledgement of a PING that it never sent, but logs a warning for each. It
     /// ignores a frame of an unknown type in silence.
+    ///
+    /// A promise and an empty name are errors of the connection. But h2 goes on if the promise is also
+    /// malformed, or the name's block continues, and then fills its table with fields that we miss.
     fn screen(&mut self, header: Header) -> Header {
-        if header.is_ping_ack() {
-            match self.unanswered_pings.checked_sub(1) {
+        match header.kind() {
+            frames::PING if header.is_ping_ack() => match self.unanswered_pings.checked_sub(1) {
                 Some(left) => self.unanswered_pings = left,
                 None => return header.of_unknown_kind(),
+            },
+            frames::PUSH_PROMISE => return header.without_stream(),
+            frames::CONTINUATION if self.table.has_met_empty_name() => {
+                return header.without_stream();
             }
+            _ => {}
         }
         header
     }

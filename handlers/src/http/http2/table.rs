@@ -15,7 +15,9 @@ const ENTRY_OVERHEAD: usize = 32;
 const FIRST_DYNAMIC_INDEX: usize = 62;
 /// h2's buffer for decoding starts at this size.
 const FIRST_DECODE_BUFFER: usize = 4 << 10;
-/// h2 reserves twice a string's length for it, and a buffer that grows may double.
+/// A read buffer has at least this size, and so has one that takes over from a slice of it.
+const LEAST_READ_BUFFER: usize = 8 << 10;
+/// h2 reserves up to twice a string's length for it, and a buffer that grows may double.
 const ROOM_PER_CODED_BYTE: usize = 4;
 /// So much is part of every connection's fixed cost: a buffer of each kind, for its authority.
 const USUAL_BYTES: usize = 16 << 10;
@@ -32,6 +34,7 @@ pub(super) struct Table {
     /// The bytes of Huffman code since the last entry that pins their buffer.
     coded_since_pin: usize,
     longest_coded: usize,
+    has_met_empty_name: bool,
 }
 
 #[derive(Debug, Default)]
@@ -61,10 +64,28 @@ impl Table {
             self.coded_since_pin = self.coded_since_pin.saturating_add(text.len);
             self.longest_coded = self.longest_coded.max(text.len);
         }
-        // h2 stops at an empty name, and enters nothing.
-        if field.enters_table && (field.name_index > 0 || field.name.len > 0) {
+        if field.name_index == 0 && field.name.len == 0 {
+            self.has_met_empty_name = true;
+        } else if field.enters_table {
             self.insert(field);
         }
+    }
+
+    /// h2 stops there, and with another frame may go on from the middle of the field.
+    pub(super) fn has_met_empty_name(&self) -> bool {
+        self.has_met_empty_name
+    }
+
+    /// h2 decodes a name again for each frame, even an empty one, until the value is whole.
+    #[cold]
+    pub(super) fn begin_continuation(&mut self, block_len: usize) {
+        self.coded_since_pin = self.coded_since_pin.saturating_add(block_len);
+    }
+
+    /// h2 joins a continuation to what is left of the earlier frames, in a buffer that doubles.
+    #[cold]
+    pub(super) fn end_continuation(&mut self, buffer: Span, block_len: usize) {
+        self.end_frame(buffer, block_len.max(LEAST_READ_BUFFER).saturating_mul(2));
     }
 
     /// A frame has become whole in `buffer`. h2 has joined it to earlier ones in at most `copied` bytes.

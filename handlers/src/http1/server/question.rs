@@ -16,6 +16,7 @@ pub(super) struct Question {
     is_last: bool,
     /// The client may hold its body back until it hears `100 Continue`.
     awaits_continue: bool,
+    head_len: u32,
 }
 
 /// How a final response goes out.
@@ -28,14 +29,24 @@ pub(super) struct Answer {
 
 impl Question {
     /// For the answer to what is no request.
-    pub(super) const UNKNOWN: Self =
-        Self { asked: Asked::Usual, is_old: false, is_last: true, awaits_continue: false };
+    pub(super) const UNKNOWN: Self = Self {
+        asked: Asked::Usual,
+        is_old: false,
+        is_last: true,
+        awaits_continue: false,
+        head_len: 0,
+    };
 
     #[inline]
     pub(super) fn new(request: &Request, facts: Facts) -> Self {
         let asked = Asked::by(request, facts.switches);
         let is_old = request.version() == Version::HTTP_10;
-        Self { asked, is_old, is_last: facts.is_last, awaits_continue: facts.expects_continue }
+        let Facts { is_last, expects_continue: awaits_continue, head_len, .. } = facts;
+        Self { asked, is_old, is_last, awaits_continue, head_len }
+    }
+
+    pub(super) fn head_len(&self) -> usize {
+        self.head_len as usize
     }
 
     pub(super) fn may_switch(&self) -> bool {

@@ -136,7 +136,10 @@ impl DuplexHandler for Http1ServerStage {
             Decoded::Head(request, _) => request.head_size(),
             _ => 0,
         };
-        self.waiting.iter().map(head_size).sum()
+        // Whoever works on a request keeps its head, as a proxy does for a repeat.
+        let is_in_flight = matches!(self.response, Responding::Owed | Responding::Body(_));
+        let in_flight = if is_in_flight { self.question.head_len() } else { 0 };
+        in_flight + self.waiting.iter().map(head_size).sum::<usize>()
     }
 
     fn discard_held_input(&mut self) -> bool {

@@ -1,6 +1,6 @@
 //! What HTTP connections count against their group's read budget, beside what they really hold.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::atomic::AtomicIsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,6 +18,9 @@ use crate::support::PATIENCE;
 nioxide_test_support::on_each_backend!(
     what_hyper_holds_for_a_rough_client_is_counted,
     paths_count_only_while_the_table_keeps_them_far_apart,
+    a_path_that_spans_frames_counts_the_buffer_that_joins_them,
+    a_name_counts_as_often_as_it_is_decoded,
+    the_codec_counts_a_long_head_until_its_response,
     uploads_stop_counting_when_their_streams_close,
     small_frames_that_are_read_count_nothing_of_what_came_between_them,
     a_long_stream_of_short_messages_counts_only_if_it_is_not_read,
@@ -32,6 +35,7 @@ nioxide_test_support::on_each_backend!(
 );
 
 const PUSH_PROMISE: u8 = 5;
+const CONTINUATION: u8 = 9;
 
 struct Site {
     group: IoEventLoopGroup,
@@ -176,7 +180,6 @@ fn what_hyper_holds_for_a_rough_client_is_counted(backend: Backend) {
     // Each byte after the first three is a field from the static table.
     let fields = [&[0x82, 0x86, 0x84][..], &[0x90; 1000]].concat();
     let heads = streams(200).flat_map(|it| frame(HEADERS, 0x05, it, &fields));
-    let promise = [&[0, 0, 0, 2][..], &fields].concat();
     let coded_paths = indexed_paths(&coded_authority(30), b"\x44", ROOT_IN_HUFFMAN_CODE);
     for (kind, bytes, least) in [
         ("downloads", unread_downloads(), 200 * 16 * KIB),
@@ -199,7 +202,6 @@ fn what_hyper_holds_for_a_rough_client_is_counted(backend: Backend) {
         ("paths and an unread block", paths_and_an_unread_block(), 90 * 8 * KIB),
         ("coded paths far apart", coded_paths.flatten().collect(), 90 * 8 * KIB),
         ("part of a head", frame(HEADERS, 0, 1, &fields), 64 * KIB),
-        ("part of a promise", frame(PUSH_PROMISE, 0, 1, &promise), 64 * KIB),
         ("HTTP/1", format!("GET / HTTP/1.1\r\nx: {}", "x".repeat(300 * KIB)).into(), 300 * KIB),
     ] {
         let site = Site::new(backend, 512 * MIB);
@@ -239,6 +241,86 @@ fn paths_count_only_while_the_table_keeps_them_far_apart(backend: Backend) {
     let others = [&b"\x82\x86\x84"[..], &b"\x7a\x01x".repeat(200)].concat();
     site.send_on(&client, &frame(HEADERS, 0x05, 1001, &others));
     assert!(comes_true(|| counted(&site.group) == 0), "{}", counted(&site.group));
+}
+
+/// A hundred requests, each with a frame for each of `pieces`.
+fn continued(pieces: &[&[u8]]) -> Vec<u8> {
+    let framed = |stream, at: usize| {
+        let (kind, ends_stream) = if at == 0 { (HEADERS, 0x01) } else { (CONTINUATION, 0) };
+        frame(kind, ends_stream | if at + 1 == pieces.len() { 0x04 } else { 0 }, stream, pieces[at])
+    };
+    streams(100).flat_map(|it| (0..pieces.len()).flat_map(move |at| framed(it, at))).collect()
+}
+
+#[track_caller]
+fn assert_counted_when_idle(backend: Backend, bytes: &[u8]) {
+    let site = Site::serving(backend, 512 * MIB, async |_| Ok(Response::new(String::new())));
+    let answered = |()| {
+        let (mut client, mut header, mut responses) = (site.send(bytes), [0; 9], 0);
+        client.set_read_timeout(Some(PATIENCE)).unwrap();
+        while responses < 100 {
+            client.read_exact(&mut header).unwrap();
+            client.read_exact(&mut vec![0; header[2].into()]).unwrap();
+            responses += usize::from(header[3] == HEADERS);
+        }
+        // It has the connection counted again.
+        site.send_on(&client, &frame(0xff, 0, 0, b""));
+        client
+    };
+    let _first = answered(());
+    let before = allocated(&site.group);
+    let _crowd = [(); 4].map(answered);
+    let each = || [counted(&site.group) / 5, (allocated(&site.group) - before) as usize / 4];
+    let is_fair = |[counted, real]: [usize; 2]| {
+        real > 300 * KIB && real <= counted + counted / 4 + 64 * KIB && counted <= 4 * real
+    };
+    assert!(is_fair(each()), "{:?}", each());
+}
+
+fn a_path_that_spans_frames_counts_the_buffer_that_joins_them(backend: Backend) {
+    assert_counted_when_idle(backend, &continued(&[b"\x82\x86\x44", ROOT]));
+}
+
+/// h2 decodes a name anew for each frame, until its value is whole.
+fn a_name_counts_as_often_as_it_is_decoded(backend: Backend) {
+    let name = [&b"\x00\xff\x91\x02"[..], &[0; 400]].concat();
+    let first = [b"\x82\x86\x44", ROOT_IN_HUFFMAN_CODE, &name].concat();
+    assert_counted_when_idle(backend, &continued(&[&first, b"", b"", b"", b"", b"", b"\x00"]));
+}
+
+/// Either would let fields into the table that are not counted.
+#[test]
+fn a_promise_or_an_empty_name_ends_the_connection_in_any_frames() {
+    let malformed_promise = frame(PUSH_PROMISE, 0x04, 1, b"\0\0\0\x02\x44\x01/\x84");
+    let empty_name =
+        [frame(HEADERS, 0x01, 1, b"\x82\x86\0\0\0\x44\x01/"), frame(CONTINUATION, 0x04, 1, b"")];
+    let goodbyes = [malformed_promise, empty_name.concat()].map(|frames| {
+        let channel = connect2();
+        channel.expect_error(|it| it.write_inbound(frames));
+        goaways(&channel.read_outbound()).len()
+    });
+    assert_eq!(goodbyes, [1, 1]);
+}
+
+fn the_codec_counts_a_long_head_until_its_response(backend: Backend) {
+    use nioxide_handlers::http1::{self, Http1Server, Part};
+
+    let group = IoEventLoopGroup::new(backend, 1).unwrap();
+    let (requests, received) = std::sync::mpsc::channel();
+    let server = ServerBootstrap::with_group(&group).child_handler(move |pipeline| {
+        let requests = requests.clone();
+        Http1Server::new().add_to(pipeline).on_read(move |ctx, it| {
+            requests.send((ctx.writer(), it)).map_err(|_| Error::other("over"))
+        })
+    });
+    let server = server.bind("127.0.0.1:0").wait().unwrap();
+    let mut client = TcpStream::connect(server.local_addr().unwrap().as_ip().unwrap()).unwrap();
+    let head = format!("GET / HTTP/1.1\r\nhost: test\r\nx: {}\r\n\r\n", "x".repeat(60 * KIB));
+    client.write_all(head.as_bytes()).unwrap();
+    let (writer, _request) = received.recv_timeout(PATIENCE).unwrap();
+    assert!(comes_true(|| counted(&group) == head.len()), "{}", counted(&group));
+    writer.write_and_flush(Part::Whole(http1::Response::default())).unwrap();
+    eventually(|| counted(&group) == 0);
 }
 
 fn uploads_stop_counting_when_their_streams_close(backend: Backend) {
