@@ -160,7 +160,7 @@ impl HttpClientBuilder {
             });
         let pool = self.pool.into_iter().fold(pool, |pool, set| set(pool)).build()?;
         let tls = self.trust.into_config(self.crypto, self.versions);
-        Ok(HttpClient(Arc::new(Shared { pool, tls, limits })))
+        Ok(HttpClient(Arc::new(Shared { pool, tls, limits, recorded: Default::default() })))
     }
 
     fn with_pool(

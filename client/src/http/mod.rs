@@ -32,6 +32,7 @@ mod error;
 mod exchange;
 mod origin;
 mod patience;
+mod record;
 mod terms;
 mod trust;
 mod upload;
@@ -53,6 +54,7 @@ use self::connection::Connection;
 pub use self::error::HttpError;
 use self::origin::Origin;
 use self::patience::Limits;
+use self::record::RecordedTotal;
 use self::upload::Upload;
 use crate::{Error, ErrorKind, Pool, PoolMetrics};
 
@@ -69,7 +71,7 @@ pub type ResponseFuture =
 ///
 /// A failed request is repeated only if the server cannot have acted on it, or if its method is
 /// idempotent and a reused connection has ended before any reply. Its body must then be one piece,
-/// or have given at most 256 KiB.
+/// or have given at most 256 KiB. Past the first 4 KiB of each, all such bodies share 16 MiB.
 #[derive(Clone)]
 pub struct HttpClient(Arc<Shared>);
 
@@ -78,6 +80,7 @@ struct Shared {
     /// The error is that of each request for `https`.
     tls: Result<Arc<rustls::ClientConfig>, Error>,
     limits: Limits,
+    recorded: RecordedTotal,
 }
 
 impl HttpClient {
@@ -110,7 +113,7 @@ impl HttpClient {
         B: Body<Error: Into<BoxError>> + Send + 'static,
     {
         let (shared, (head, body)) = (Arc::clone(&self.0), request.into_parts());
-        let upload = Upload::new(body);
+        let upload = Upload::new(body, &shared.recorded);
         Box::pin(async move {
             let Shared { pool, tls, limits, .. } = &*shared;
             let key = Origin::of(&head).and_then(|it| it.key(tls)).map_err(HttpError::unsent)?;

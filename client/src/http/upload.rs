@@ -16,10 +16,9 @@ use parking_lot::Mutex;
 
 use super::BoxError;
 use super::hyper::body::{Body, Frame, SizeHint};
+use super::record::{Record, RecordedTotal};
 use crate::{Error, ErrorKind, Result};
 
-/// How much of a body is kept for another attempt, besides its latest frame.
-const MAX_RECORDED: usize = 256 << 10;
 /// Large frames are cut up, so that their progress shows.
 const MAX_PIECE: usize = 64 << 10;
 
@@ -37,8 +36,7 @@ struct State {
     /// `None` once it has ended.
     source: Option<Pin<Box<dyn Source>>>,
     /// All that the source has given, until that is too much or of no more use.
-    record: Option<Vec<Bytes>>,
-    recorded_size: usize,
+    record: Option<Record>,
     /// Only the body of this attempt may read.
     attempt: u32,
     reader: Reader,
@@ -62,14 +60,16 @@ trait Source: Send {
 }
 
 impl Upload {
-    pub(super) fn new(body: impl Body<Error: Into<BoxError>> + Send + 'static) -> Self {
+    pub(super) fn new(
+        body: impl Body<Error: Into<BoxError>> + Send + 'static,
+        recorded: &RecordedTotal,
+    ) -> Self {
         if body.is_end_stream() {
             return Self(None);
         }
         Self(Some(Arc::new(Mutex::new(State {
             source: Some(Box::pin(body)),
-            record: Some(Vec::new()),
-            recorded_size: 0,
+            record: Some(Record::new(recorded)),
             attempt: 0,
             reader: Reader::Gone,
             has_advanced: false,
@@ -84,7 +84,7 @@ impl Upload {
             return Some(RequestBody { shared: None, attempt: 0, pieces: VecDeque::new() });
         };
         let mut state = shared.lock();
-        let pieces = state.record.clone()?.into();
+        let pieces = state.record.as_ref()?.pieces();
         state.attempt += 1;
         let (attempt, last) = (state.attempt, mem::replace(&mut state.reader, Reader::Sending));
         drop(state);
@@ -146,11 +146,7 @@ impl State {
     }
 
     fn note_data(&mut self, data: &Bytes) {
-        self.record.take_if(|_| self.recorded_size > MAX_RECORDED);
-        if let Some(record) = &mut self.record {
-            record.push(data.clone());
-            self.recorded_size += data.len() + size_of::<Bytes>();
-        }
+        self.record = self.record.take().and_then(|record| record.with(data));
     }
 }
 

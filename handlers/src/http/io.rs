@@ -9,6 +9,7 @@ use hyper::rt::{Read, ReadBufCursor, Write};
 use nioxide_channel::{ByteStream, Channel};
 
 use super::driven::Driven;
+use super::failed_write::FailedWrites;
 use super::gauge::HttpClientGauge;
 use super::http2::{Side, Wire};
 use super::read_buffer::ReadBuffer;
@@ -32,8 +33,23 @@ pub struct HyperIo {
 enum Role {
     Plain,
     Server(Driven),
-    Http1Client(Box<UploadGuard>, ReadBuffer, HttpClientGauge),
+    Http1Client(Box<UploadGuard>, Option<Box<FailedWrites>>, ReadBuffer, HttpClientGauge),
     Http2Client(Box<Wire>, HttpClientGauge),
+}
+
+impl Role {
+    /// `Ok` if the write that met `error` is to pass for a success. A client would drop the responses
+    /// that it has yet to read, and meets the failure behind those.
+    #[cold]
+    fn poll_excuse(&mut self, cx: &mut Context<'_>, error: io::Error) -> Poll<io::Result<()>> {
+        match self {
+            Self::Http2Client(..) => Poll::Ready(Ok(())),
+            Self::Http1Client(guard, failed, ..) if guard.is_connection(cx) => {
+                failed.get_or_insert_default().poll_excuse(cx, error)
+            }
+            Self::Http1Client(..) | Self::Server(_) | Self::Plain => Poll::Ready(Err(error)),
+        }
+    }
 }
 
 impl HyperIo {
@@ -54,7 +70,7 @@ impl HyperIo {
     pub(super) fn of_http1_client(stream: ByteStream, channel: Channel) -> Self {
         let gauge = HttpClientGauge::added_to(&channel);
         let guard = Box::new(UploadGuard::new(channel));
-        Self { role: Role::Http1Client(guard, ReadBuffer::default(), gauge), stream }
+        Self { role: Role::Http1Client(guard, None, ReadBuffer::default(), gauge), stream }
     }
 
     pub(super) fn of_http2_client(stream: ByteStream, channel: &Channel, side: Side) -> Self {
@@ -82,7 +98,7 @@ impl Read for HyperIo {
                 gauge.set(wire.held_bytes());
                 return polled;
             }
-            Role::Http1Client(guard, read_buffer, gauge) if guard.is_connection(cx) => {
+            Role::Http1Client(guard, _, read_buffer, gauge) if guard.is_connection(cx) => {
                 read_buffer.note_room(room);
                 gauge.set(read_buffer.held_bytes());
                 room = room.min(MAX_HTTP1_CLIENT_READ);
@@ -114,12 +130,11 @@ impl Write for HyperIo {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let len = match ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, slices)) {
-            // h2 would end every stream, and drop the responses that it has yet to read. It meets the
-            // failure behind those.
-            Err(_) if matches!(self.role, Role::Http2Client(..)) => {
+            Ok(len) => len,
+            Err(error) => {
+                ready!(self.role.poll_excuse(cx, error))?;
                 slices.iter().map(|it| it.len()).sum()
             }
-            outcome => outcome?,
         };
         match &mut self.role {
             Role::Plain => {}

@@ -11,6 +11,7 @@
 
 mod client;
 mod driven;
+mod failed_write;
 mod framing;
 mod gauge;
 mod http2;

@@ -145,6 +145,75 @@ fn a_streamed_body_is_repeated_only_while_it_is_short() {
 }
 
 #[test]
+fn stuck_uploads_keep_a_bounded_total_and_leave_room_for_short_ones() {
+    let test = |sim: &Sim| {
+        let site = Site::new(sim)?;
+        site.script(80, answer_once)?;
+        site.script(81, async |mut peer, _, _| {
+            while peer.recv().await?.is_some() {}
+            Ok(())
+        })?;
+        let client = site.client().build()?;
+        let put = |url, len: usize| {
+            let pieces = ["a".repeat(len), "b".into()].map(|it| Ok(it.into()));
+            client.request(request(Method::PUT, url, Pieces::every(Duration::ZERO, pieces)))
+        };
+        let is_repeated = |len| -> Result<bool> {
+            site.get(&client, "http://server")?;
+            let outcome = sim.block_on(put("http://server", len))?;
+            Ok(outcome.is_ok_and(|it| site.text(it).unwrap().len() == len + 1))
+        };
+        let stuck = [(); 70].map(|()| site.loops.spawn(put("http://server:81", 200_000)));
+        sim.run_for(SECOND)?;
+        assert_eq!([is_repeated(200_000)?, is_repeated(1000)?], [false, true]);
+        assert!(stuck.iter().all(|it| it.cancel()));
+        sim.run_for(SECOND)?;
+        assert!(is_repeated(200_000)?);
+        Ok(())
+    };
+    Simulation::new().run(1, test).unwrap();
+}
+
+/// In a gateway, each piece of an upload is a slice of another read buffer.
+#[test]
+fn a_body_that_is_kept_for_a_repeat_pins_only_its_latest_piece() {
+    in_each_version(|site, client, origin| {
+        let (client, buffer) = (client.build()?, Arc::<[u8]>::from([0]));
+        let pieces = [(); 100].map(|()| Ok(Bytes::from_owner(Arc::clone(&buffer))));
+        let body = Pieces::every(Duration::ZERO, pieces);
+        let put = request(Method::PUT, &format!("{origin}/mute"), body);
+        let _waiting = site.loops.spawn(client.request(put));
+        site.sim.run_for(SECOND)?;
+        assert_eq!(Arc::strong_count(&buffer), 2);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_response_that_came_before_a_reset_waits_for_its_reader_though_the_upload_fails() {
+    for (fields, stray) in [("", ""), ("connection: close\r\n", ""), ("", "stray")] {
+        simulate(|site| {
+            site.script(80, async move |mut peer, _, _| {
+                peer.recv().await?;
+                let head = format!("HTTP/1.1 413 No\r\n{fields}transfer-encoding: chunked\r\n\r\n");
+                peer.send(format!("{head}{}0\r\n\r\n{stray}", "1\r\nx\r\n".repeat(9))).await?;
+                sleep(SECOND / 2).await?;
+                Err(Error::other("the upload is refused"))
+            })?;
+            let (client, buffer) = (site.client().build()?, Arc::<[u8]>::from([0]));
+            let pieces = [(); 1000].map(|()| Ok(Bytes::from_owner(Arc::clone(&buffer))));
+            let put = request(Method::PUT, "http://server", Pieces::every(SECOND / 5, pieces));
+            let response = site.send(&client, put)?;
+            site.sim.run_for(10 * SECOND)?;
+            assert_eq!(site.text(response)?, "x".repeat(9));
+            site.sim.run_for(if stray.is_empty() { SECOND } else { 60 * SECOND })?;
+            assert_eq!(Arc::strong_count(&buffer), 1, "the upload has not ended");
+            Ok(())
+        });
+    }
+}
+
+#[test]
 fn a_request_is_seen_three_times_at_most_and_only_once_on_a_new_connection() {
     simulate(|site| {
         site.script(80, answer_once)?;
