@@ -270,8 +270,9 @@ fn main() -> ExitCode {
         let pool = pool
             .bootstrap(|it| it.option(ChannelOption::WriteStallTimeout(Some(patience))))
             .connect_timeout(patience.min(Duration::from_secs(5)))
-            // Each client is at most one of them.
-            .max_waiters(usize::MAX)
+            // Each client needs at most one, and those that stall must not use them up.
+            .max_connections(usize::MAX)
+            .max_idle(1024)
             .build()?;
         let tls = args.certificate.is_given().then(|| args.certificate.server_config());
         let tls = tls.transpose()?.map(Arc::new);

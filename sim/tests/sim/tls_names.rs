@@ -184,3 +184,28 @@ fn a_fetch_that_panics_fails_its_client_and_gives_its_place_back() {
     };
     Simulation::new().tolerate_panics().run(1, test).unwrap();
 }
+
+#[test]
+fn fetches_that_hang_leave_half_of_the_places_to_new_names() {
+    let (servers, config) = configs();
+    let test = |sim: &Sim| {
+        let (group, servers) = (sim.host("server")?.group(2)?, servers.clone());
+        let fetcher = CertificateFetcher::new(async move |name: &str| {
+            let at = SITES.iter().position(|site| *site == name).unwrap();
+            sleep(if at < 2 { 4 * SECOND } else { MILLISECOND }).await?;
+            Ok(Some(Arc::clone(&servers[at])))
+        });
+        serve(&group, ServerNames::with_fetcher(fetcher.max_fetches(2))?)?;
+        let start = |at: usize| {
+            let visiting = visit(&group, "server", &config, SITES[at]);
+            sim.run_for(100 * MILLISECOND).map(|()| visiting)
+        };
+        let (older, newer) = (start(0)?, start(1)?);
+        start(2)?.wait()?.unwrap_err();
+        sim.run_for(SECOND)?;
+        start(3)?.wait()??;
+        newer.wait()?.unwrap_err();
+        older.wait()?
+    };
+    Simulation::new().search(0..2, test).unwrap();
+}

@@ -57,6 +57,9 @@ impl CertificateFetcher {
     /// The most fetches at once. The default is 64. A client that would need one more gets its
     /// name's expired configuration if there is one, and else fails with
     /// [`LimitExceeded`](nioxide_channel::ErrorKind::LimitExceeded).
+    ///
+    /// Fetches that have taken over a second keep only half of the places from new names. The others
+    /// fail with that error, and make room.
     pub fn max_fetches(self, max_fetches: usize) -> Self {
         Self { max_fetches, ..self }
     }
