@@ -32,6 +32,7 @@ mod error;
 mod exchange;
 mod origin;
 mod patience;
+mod piece;
 mod record;
 mod terms;
 mod trust;

@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 use super::BoxError;
 use super::hyper::body::{Body, Frame, SizeHint};
+use super::piece;
 use super::record::{Record, RecordedTotal};
 use crate::{Error, ErrorKind, Result};
 
@@ -208,7 +209,8 @@ impl Body for RequestBody {
         if data.len() > MAX_PIECE {
             pieces.push_front(data.split_off(MAX_PIECE));
         }
-        Poll::Ready(Some(Ok(Frame::data(data))))
+        drop(state);
+        Poll::Ready(Some(Ok(Frame::data(piece::counted(data)))))
     }
 
     /// The body of an attempt that was given up must fail, and not look whole.

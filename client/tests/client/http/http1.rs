@@ -174,6 +174,23 @@ fn stuck_uploads_keep_a_bounded_total_and_leave_room_for_short_ones() {
     Simulation::new().run(1, test).unwrap();
 }
 
+#[test]
+fn what_hyper_holds_of_an_upload_counts_until_the_request_is_dropped() {
+    simulate(|site| {
+        site.script(80, async |_peer, _, _| std::future::pending().await)?;
+        let client = site.client().build()?;
+        let held = || site.loops.iter().map(|it| it.metrics().held_bytes).sum::<usize>();
+        let put = request(Method::PUT, "http://server", "x".repeat(64 << 20));
+        let stuck = site.loops.spawn(client.request(put));
+        site.sim.run_for(10 * SECOND)?;
+        assert!((256 << 10..1 << 20).contains(&held()), "{}", held());
+        assert!(stuck.cancel());
+        site.sim.run_for(SECOND)?;
+        assert_eq!(held(), 0);
+        Ok(())
+    });
+}
+
 /// In a gateway, each piece of an upload is a slice of another read buffer.
 #[test]
 fn a_body_that_is_kept_for_a_repeat_pins_only_its_latest_piece() {
