@@ -46,11 +46,13 @@ impl EncodeBuffer {
         let Some(room) = self.tail.spare_capacity_mut().get_mut(..bytes.len()) else {
             return self.put_across_blocks(bytes);
         };
+        let target = room.as_mut_ptr().cast();
         // SAFETY: `room` is as long as `bytes`, follows the tail's content, and is borrowed exclusively.
-        // The copy initializes all of it.
+        // The copy initializes all of it before anything can read. It comes last so that no register
+        // has to outlive the call.
         unsafe {
-            ptr::copy_nonoverlapping(bytes.as_ptr(), room.as_mut_ptr().cast(), bytes.len());
             self.tail.set_len(len + bytes.len());
+            ptr::copy_nonoverlapping(bytes.as_ptr(), target, bytes.len());
         }
     }
 

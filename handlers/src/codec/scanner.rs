@@ -108,11 +108,15 @@ impl Scanner {
         self.searched = 0;
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn encode(&self, frame: Bytes, marker: &[u8], output: &mut EncodeBuffer) {
         output.put_bytes(frame);
-        if !self.keeps_endings {
-            output.put_slice(marker);
+        match *marker {
+            _ if self.keeps_endings => {}
+            // A copy of a known length is a store, and no call.
+            [byte] => output.put_slice(&[byte]),
+            [first, second] => output.put_slice(&[first, second]),
+            _ => output.put_slice(marker),
         }
     }
 
