@@ -7,7 +7,7 @@ use std::io::{Read, Write};
 use nioxide_test_support::seeded_pattern;
 use support::{Server, round_trip};
 
-/// One test, so that the two parts do not hold their descriptors at the same time.
+/// One test, so that its parts do not hold their descriptors at the same time.
 #[test]
 fn ten_thousand_echo_and_five_thousand_pass_the_proxy() {
     let limit = nioxide_examples::allow_all_descriptors();
@@ -19,6 +19,22 @@ fn ten_thousand_echo_and_five_thousand_pass_the_proxy() {
     talk_on_all(&proxy, 5_000);
     echo.assert_running();
     proxy.assert_running();
+    stall_in_the_http_proxy(2_000);
+}
+
+/// Each upload keeps a connection to the upstream, and the next client still gets one.
+fn stall_in_the_http_proxy(count: usize) {
+    let origin = Server::start("plaintext_server", &["127.0.0.1:0", "--threads=1"]);
+    let upstream = format!("--upstream={}", origin.address);
+    let proxy = Server::start("http_proxy", &["127.0.0.1:0", "--threads=1", &upstream]);
+    let stall = |index| {
+        let (mut client, mut status) = (proxy.connect(), [0; 12]);
+        client.write_all(b"POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\nx").unwrap();
+        client.read_exact(&mut status).unwrap();
+        assert_eq!(&status, b"HTTP/1.1 200", "client {index}");
+        client
+    };
+    let _stalled: Vec<_> = (0..count).map(stall).collect();
 }
 
 fn talk_on_all(server: &Server, count: usize) {

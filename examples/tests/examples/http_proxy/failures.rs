@@ -168,23 +168,3 @@ fn a_drain_lets_a_request_in_flight_finish() {
         eventually(|| scene.proxy.process.0.try_wait().unwrap().is_some_and(|it| it.success()));
     });
 }
-
-#[test]
-fn clients_that_stall_leave_a_connection_for_the_next() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
-    let files = getrlimit(Resource::Nofile);
-    _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    let origin = Origin::up();
-    let proxy = proxy(Backend::Nio, &[&origin], &[]);
-    let stall = |_| {
-        let mut client = Peer::of(&proxy);
-        client.send(POST.trim_end_matches("body"));
-        (client, origin.accept())
-    };
-    let _stalled: Vec<_> = (0..1024).map(stall).collect();
-    let mut client = Peer::of(&proxy);
-    client.send(GET);
-    origin.accept().answer(OK);
-    client.expect_ok();
-}
