@@ -136,6 +136,7 @@ fn haproxy_accepts_our_headers() {
         assert_names_the_client(&tcp_proxy(haproxy.address, &["--send-proxy", version]));
     }
     let chained = tcp_proxy(haproxy.address, &["--accept-proxy", "--send-proxy", "v2"]);
-    let claim = b"PROXY TCP6 2001:db8::1 2001:db8::2 1 2\r\n";
+    // HAProxy may drop a client that ends its half with no payload before the server has been reached.
+    let claim = b"PROXY TCP6 2001:db8::1 2001:db8::2 1 2\r\nhello";
     assert_eq!(round_trip(&chained.connect(), claim), claim);
 }
