@@ -186,8 +186,8 @@ impl<C: Poolable> Shared<C> {
     fn drain(self: &Arc<Self>, deadline: Option<(Arc<Tally>, Duration)>) {
         self.is_draining.store(true, Relaxed);
         let loops = self.members.iter().map(|member| &member.event_loop);
-        // While there are handles, a loop may be starting for a caller that has not seen the flag. After
-        // the last one, a loop that has not started need not.
+        // A loop may be starting for a caller that has not seen the flag, so `Pool::drain` tells every
+        // loop. Once the last handle is dropped there is no caller, and no idle loop need be started.
         let may_have_work =
             |it: &&EventLoopHandle| deadline.is_some() || it.state() != ExecutorState::NotStarted;
         for event_loop in loops.filter(may_have_work) {

@@ -234,6 +234,7 @@ impl DuplexHandler for Http1ClientStage {
             (None, Content::Part(Part::Head(it))) => self.ask(ctx, it, Progress::GoesOn, promise),
             (None, Content::Forwarded(Forwarded { head, data, asking })) => {
                 let mut body = asking.body();
+                // `write_data` would copy the head.
                 if data.is_empty() {
                     ctx.forward_write(head, promise);
                 } else {

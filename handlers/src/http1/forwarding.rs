@@ -24,8 +24,8 @@ const X_FORWARDED_PROTO: &str = "x-forwarded-proto";
 /// Prepares one client's requests for an upstream server, and their responses for the client.
 ///
 /// Both lose their hop-by-hop fields: `Connection` and those that it names, `Keep-Alive`, `TE`,
-/// `Transfer-Encoding`, `Upgrade` and the three that begin with `Proxy-`. An upgrade is asked for,
-/// demanded and granted anew, but none is asked for to `h2c`, whose later requests would pass unseen.
+/// `Transfer-Encoding`, `Upgrade` and the three that begin with `Proxy-`. `Upgrade` is kept in a
+/// request for one, a 101 and a 426. A request loses `h2c` from it, whose later requests would pass unseen.
 ///
 /// ```
 /// use nioxide_handlers::channel::EmbeddedChannel;
@@ -114,7 +114,10 @@ impl Forwarding {
         if found.others {
             remove_all_hop_by_hop(fields);
         }
-        let is_upgrade = upgrade.map(|protocols| add_upgrade(fields, protocols)).is_some();
+        let is_upgrade = upgrade.is_some();
+        if let Some(protocols) = upgrade {
+            add_upgrade(fields, protocols);
+        }
         let chain = found.forwarded.then(|| self.take_chain(fields));
         let scheme = if self.is_tls { "https" } else { "http" };
         let added = [
@@ -146,7 +149,7 @@ impl Forwarding {
         *request.version_mut() = Version::HTTP_11;
         let uri = request.uri().clone();
         let host = match (uri.authority(), self.client.local_addr()) {
-            (Some(authority), _) => authority.as_str().rsplit('@').next().unwrap_or("").to_owned(),
+            (Some(_), _) => writing::authority(request).to_owned(),
             _ if request.headers().contains_key(HOST) => return,
             (None, Some(Address::Ip(address))) => address.to_string(),
             (None, _) => "localhost".to_owned(),

@@ -4,7 +4,7 @@
 use std::mem;
 
 use http::header::{CONNECTION, CONTENT_LENGTH, DATE, HOST, TRANSFER_ENCODING};
-use http::{HeaderMap, Method, StatusCode, Version};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 use nioxide_channel::{ChannelPromise, EncodeBuffer, HandlerContext, PooledBuffer};
 
 use super::fields::Announced;
@@ -207,13 +207,8 @@ pub(super) fn forwarded_head(
     framing: Option<Framing>,
 ) {
     write_request_line(output, request, false);
-    for (name, value) in request.headers() {
-        match *name {
-            CONTENT_LENGTH | TRANSFER_ENCODING => {}
-            CONNECTION if !is_upgrade => {}
-            _ => write_field(output, name.as_str(), value.as_bytes()),
-        }
-    }
+    let fields = request.headers().iter().filter(|&(name, _)| is_upgrade || name != CONNECTION);
+    write_fields(output, fields, None);
     added.iter().for_each(|(name, value)| write_field(output, name, value));
     end_head(output, framing);
 }
@@ -252,13 +247,17 @@ fn write_request_line(output: &mut PooledBuffer, request: &Request, may_be_absol
 }
 
 /// Credentials in a URI are not sent.
-fn authority(request: &Request) -> &str {
+pub(super) fn authority(request: &Request) -> &str {
     request.uri().authority().and_then(|it| it.as_str().rsplit('@').next()).unwrap_or("")
 }
 
 /// The fields that frame a body are left out, since those are the stage's to write.
 #[inline]
-fn write_fields(output: &mut PooledBuffer, fields: &HeaderMap, connection: Option<&str>) {
+fn write_fields<'a>(
+    output: &mut PooledBuffer,
+    fields: impl IntoIterator<Item = (&'a HeaderName, &'a HeaderValue)>,
+    connection: Option<&str>,
+) {
     for (name, value) in fields {
         match *name {
             CONTENT_LENGTH | TRANSFER_ENCODING => {}

@@ -216,8 +216,8 @@ impl Wire {
     /// h2 ignores the acknowledgement of a PING that it never sent, but logs a warning for each. It
     /// ignores a frame of an unknown type in silence.
     ///
-    /// A promise and an empty name are errors of the connection. But h2 goes on if the promise is also
-    /// malformed, or the name's block continues, and then fills its table with fields that we miss.
+    /// A PUSH_PROMISE and an empty field name should end the connection. But h2 goes on if the first is
+    /// also malformed, or the second's block continues, and its table then gets fields that we miss.
     fn screen(&mut self, header: Header) -> Header {
         match header.kind() {
             frames::PING if header.is_ping_ack() => match self.unanswered_pings.checked_sub(1) {
