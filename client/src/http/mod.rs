@@ -30,6 +30,7 @@ mod connection;
 mod connector;
 mod error;
 mod exchange;
+mod length;
 mod origin;
 mod patience;
 mod piece;
@@ -113,8 +114,8 @@ impl HttpClient {
     where
         B: Body<Error: Into<BoxError>> + Send + 'static,
     {
-        let (shared, (head, body)) = (Arc::clone(&self.0), request.into_parts());
-        let upload = Upload::new(body, &shared.recorded);
+        let (shared, (mut head, body)) = (Arc::clone(&self.0), request.into_parts());
+        let upload = Upload::new(body, &mut head.headers, &shared.recorded);
         Box::pin(async move {
             let Shared { pool, tls, limits, .. } = &*shared;
             let key = Origin::of(&head).and_then(|it| it.key(tls)).map_err(HttpError::unsent)?;

@@ -9,6 +9,7 @@ use super::hyper::header::{CONTENT_LENGTH, HOST, HeaderValue, TRANSFER_ENCODING}
 use super::hyper::http::request::Parts;
 use super::hyper::http::uri::Authority;
 use super::hyper::{Method, Uri, Version};
+use super::length;
 use super::rustls::ClientConfig;
 use crate::{Error, ErrorKind, PoolKey, Result};
 
@@ -62,10 +63,9 @@ impl<'a> Origin<'a> {
 /// hyper would cut a body at a `Content-Length` that is too short, and so make it look whole.
 pub(super) fn check_length(head: &Parts, length: Option<u64>) -> Result<()> {
     for value in head.headers.get_all(CONTENT_LENGTH) {
-        let announced = value.to_str().ok().and_then(|it| it.parse().ok());
+        let announced = length::parse(value);
         if announced.is_none() || length.is_some_and(|it| Some(it) != announced) {
-            let text = "the body's length is not its Content-Length";
-            return Err(Error::new(ErrorKind::InvalidInput, text));
+            return Err(length::mismatch());
         }
     }
     Ok(())

@@ -14,10 +14,10 @@ use nioxide_bootstrap::channel::Bytes;
 use nioxide_bootstrap::channel::bytes::Buf;
 use parking_lot::Mutex;
 
-use super::BoxError;
+use super::hyper::HeaderMap;
 use super::hyper::body::{Body, Frame, SizeHint};
-use super::piece;
 use super::record::{Record, RecordedTotal};
+use super::{BoxError, length, piece};
 use crate::{Error, ErrorKind, Result};
 
 /// Large frames are cut up, so that their progress shows.
@@ -54,7 +54,7 @@ enum Reader {
 }
 
 /// A user's body, without its types.
-trait Source: Send {
+pub(super) trait Source: Send {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>>>>;
     fn has_ended(&self) -> bool;
     fn remaining(&self) -> SizeHint;
@@ -63,13 +63,14 @@ trait Source: Send {
 impl Upload {
     pub(super) fn new(
         body: impl Body<Error: Into<BoxError>> + Send + 'static,
+        fields: &mut HeaderMap,
         recorded: &RecordedTotal,
     ) -> Self {
         if body.is_end_stream() {
             return Self(None);
         }
         Self(Some(Arc::new(Mutex::new(State {
-            source: Some(Box::pin(body)),
+            source: Some(length::checked(Box::pin(body), fields)),
             record: Some(Record::new(recorded)),
             attempt: 0,
             reader: Reader::Gone,

@@ -298,6 +298,23 @@ fn a_body_is_sent_whole_or_refused() {
 }
 
 #[test]
+fn a_streamed_body_is_held_to_its_length() {
+    in_each_version(|site, client, origin| {
+        let (client, url) = (client.build()?, format!("{origin}/echo"));
+        let put = |length: u64| {
+            let body = Pieces::every(SECOND, ["ab", "cd", ""].map(|it| Ok(it.into())));
+            let put = Request::put(&url).header("content-length", length).body(body).unwrap();
+            site.text(site.send(&client, put)?)
+        };
+        for wrong in [1, 2, 3, 5] {
+            assert!(put(wrong).is_err(), "{wrong}");
+        }
+        assert_eq!([put(4)?, put(0)?], ["abcd", "abcd"]);
+        Ok(())
+    });
+}
+
+#[test]
 fn only_the_servers_silence_counts_toward_the_response_timeout() {
     in_each_version(|site, client, origin| {
         let (client, sim) = (client.response_timeout(2 * SECOND).build()?, &site.sim);
